@@ -1,0 +1,1 @@
+"""Train an image captioner and ship it as one file."""

@@ -1,0 +1,1 @@
+"""Caption files and photos in, TFRecords and tf.data batches out."""
