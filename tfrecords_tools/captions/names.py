@@ -1,0 +1,42 @@
+"""How photos and splits are named."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp"),
+    *(".tif", ".tiff", ".avif", ".heic", ".heif", ".hif"),
+)
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training", "restval"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+CAPTION_NUMBER = re.compile(r"#\d+$")  # Flickr token files write "photo.jpg#3".
+
+
+def is_photo_name(name: str) -> bool:
+    return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def tidy_name(name: str) -> str:
+    """One spelling for a path, however it was typed: forward slashes, and no "./"."""
+    name = name.strip().replace("\\", "/")
+    return posixpath.normpath(name) if "/" in name and "://" not in name else name
+
+
+def photos_under(folder: Path) -> list[Path]:
+    """The photos in a folder and its subfolders, sorted, without hidden files and folders."""
+    photos = []
+    visited = set()
+    for parent, subfolders, files in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if (real := here.resolve()) in visited:  # Links can form a loop.
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        photos += [here / name for name in files if is_photo_name(name) and not name.startswith(".")]
+    return sorted(photos)
