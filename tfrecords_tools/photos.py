@@ -2,29 +2,42 @@
 
 import io
 import os
-import unicodedata
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from tfrecords_tools.captions.names import photos_under, tidy_name
+from tfrecords_tools.captions.names import loose_name, photos_under, tidy_name
 from tfrecords_tools.errors import InputError, some_of
 
 Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
-MAX_PIXELS = 120_000_000
+MAX_PIXELS = 250_000_000
 # Pillow knows many more, and hands some of them (EPS) to other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 # Shrinking on the cheap stops at this multiple of the target, where the result is all but the same.
 SHORTCUT_MARGIN = 4
+_TURN_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 pillow_heif.register_heif_opener()
+# Pillow warns at its own limit and refuses at twice that, which is less than a 200-megapixel phone takes.
+if Image.MAX_IMAGE_PIXELS:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def load_photo(photo: Photo, size: int) -> np.ndarray:
@@ -32,61 +45,148 @@ def load_photo(photo: Photo, size: int) -> np.ndarray:
 
     Returns uint8 [size, size, 3].
     """
-    image = _open(photo, at_least=SHORTCUT_MARGIN * size)
-    return np.array(image.resize((size, size), Image.Resampling.BICUBIC))
+    return np.array(_open(photo, size))
 
 
 def open_photo(photo: Photo) -> Image.Image:
     """The photo at full size, upright and in RGB, with any transparency over white."""
-    return _open(photo, at_least=None)
+    image = _open(photo, size=None).copy()
+    image.info.clear()  # Or its orientation tag would turn it a second time.
+    return image
 
 
-def _open(photo: Photo, at_least: int | None) -> Image.Image:
+def _open(photo: Photo, size: int | None) -> Image.Image:
+    """Applies the rule, and turns whatever goes wrong into a message that names the photo."""
     name = os.fspath(photo) if isinstance(photo, str | os.PathLike) else "The photo"
     try:
-        if isinstance(photo, np.ndarray):
-            photo = _from_array(photo)
-        if isinstance(photo, Image.Image):
-            _check_size(photo, name)
-            return _to_rgb(ImageOps.exif_transpose(photo))
-        with io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb") as file:
-            image = Image.open(file, formats=FORMATS)
-            _check_size(image, name)
-            if at_least:
-                image.draft(None, (at_least, at_least))
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+        if isinstance(photo, str | os.PathLike | bytes):
+            with _seekable(photo) as file:
+                return _from_file(file, size)
+        image = photo if isinstance(photo, Image.Image) else Image.fromarray(_pixels(np.asarray(photo)))
+        _check_size(image)
+        return _as_shown(image, size)
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise _too_large(name) from error
+        raise InputError(f"{name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down.") from error
+    except MemoryError as error:
+        raise InputError(f"{name} does not fit in memory. Scale it down.") from error
     except UnidentifiedImageError as error:
         raise InputError(f"{name} is not a photo, or is damaged. Use {some_of(FORMATS, 8)}.") from error
     except Exception as error:  # Decoders raise all sorts for a damaged file.
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
-        raise InputError(f"{name} is cut off or damaged ({error}). Replace it with a whole copy.") from error
+        cause = " ".join(str(error).split())
+        raise InputError(f"{name} is cut off or damaged ({cause}). Replace it with a whole copy.") from error
 
 
-def _check_size(image: Image.Image, name: str) -> None:
+def _seekable(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
+    if isinstance(photo, bytes):
+        return io.BytesIO(photo)
+    path = Path(photo)
+    return io.BytesIO(path.read_bytes()) if path.is_fifo() else path.open("rb")
+
+
+def _from_file(file: BinaryIO, size: int | None) -> Image.Image:
+    image = Image.open(file, formats=FORMATS)
+    _check_size(image)
+    draft = None
+    if image.format in ("JPEG", "MPO"):
+        # A stopped download can be padded with zeros, which the decoder would take for picture.
+        if b"\xff\xd9" not in file.read():
+            raise EOFError("no end-of-image marker")
+        if size:
+            draft = image.draft(None, (SHORTCUT_MARGIN * size, SHORTCUT_MARGIN * size))
+    return _as_shown(image, size, extent=draft[1] if draft else None)
+
+
+def _check_size(image: Image.Image) -> None:
     if image.width * image.height > MAX_PIXELS:
-        raise _too_large(name)
+        raise Image.DecompressionBombError
 
 
-def _too_large(name: str) -> InputError:
-    return InputError(f"{name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+def _as_shown(
+    image: Image.Image, size: int | None, extent: tuple[float, float, float, float] | None = None
+) -> Image.Image:
+    """`extent` is where the picture lies in a JPEG draft, whose last row and column are only part picture."""
+    image.load()  # First, because loading a TIFF turns it upright and drops its tag.
+    turn = _upright_turn(image)
+    image = _to_rgb(image)
+    if size and min(image.size) >= SHORTCUT_MARGIN * size:
+        # Shrinking before turning spares a large photo a second copy.
+        image = image.resize((size, size), Image.Resampling.BICUBIC, extent, reducing_gap=SHORTCUT_MARGIN)
+    if turn is not None:
+        image = image.transpose(turn)
+    return image.resize((size, size), Image.Resampling.BICUBIC) if size else image
 
 
-def _from_array(array: np.ndarray) -> Image.Image:
-    return Image.fromarray(array)
+def _upright_turn(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return _TURN_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError):  # Viewers show a photo whose metadata is damaged.
+        return None
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = _deep_grey_to_8_bits(image)
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        image = _inks_to_rgb(image, profile)
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+        overlay = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(overlay, mask=overlay)
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, which leaves a 16-bit photo white."""
+    values = np.asarray(image)
+    grey = (values >> 8).astype(np.uint8) if image.mode.startswith("I;16") else _pixels(values)
+    if "transparency" in image.info:
+        grey = np.where(values == image.info["transparency"], np.uint8(255), grey)
+    return Image.fromarray(grey)
+
+
+def _inks_to_rgb(image: Image.Image, profile: bytes) -> Image.Image:
+    try:
+        screen = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
+    except ImageCms.PyCMSError:  # Viewers pass over a damaged profile too.
+        return image
+
+
+def _pixels(array: np.ndarray) -> np.ndarray:
+    """An array as uint8 in a shape that Pillow takes. Its range is told from its type and values."""
+    shape, channels = array.shape, [(), (1,), (2,), (3,), (4,)]
+    if array.dtype.kind not in "buif" or not array.size or len(shape) < 2 or shape[2:] not in channels:
+        raise InputError(
+            "A photo is a path, bytes, a Pillow image, or numbers shaped [height, width] or "
+            f"[height, width, 1 to 4 channels]; got {array.dtype} shaped {list(shape)}."
+        )
+    if shape[2:] == (1,):
+        array = array[..., 0]
+    if array.dtype == np.uint8:
+        return array
+    scale = np.float32(255 / _white_level(array))
+    return (array * scale).round().clip(0, 255).astype(np.uint8)
+
+
+def _white_level(array: np.ndarray) -> int:
+    low, high = float(array.min()), float(array.max())
+    if array.dtype.kind == "f":
+        # Resizing overshoots a little. Values that reach only 2 or 3 are standardised, not a dark photo.
+        if low >= -0.25 and high <= 1.25:
+            return 1
+        if low >= -64 and 8 <= high <= 320:
+            return 255
+    elif array.dtype.kind == "b":
+        return 1
+    elif low >= 0 and high <= 65535:
+        return 255 if high <= 255 else 65535
+    raise InputError(
+        f"The photo's values run from {low:g} to {high:g}. Give 0..255, or floats in 0..1, not normalised."
+    )
 
 
 def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -107,7 +207,7 @@ class PhotoFolder:
         relative = self._inside(name)
         if os.path.isfile(self.folder / relative):  # noqa: PTH113 (Path.is_file raises on an overlong name)
             return self.folder / relative
-        matches = self._by_loose_name.get(_loose(relative), [])
+        matches = self._by_loose_name.get(loose_name(relative), [])
         if len(matches) > 1:
             raise InputError(f"{name} could be {some_of(matches)}. Write its name in full.")
         if not matches:
@@ -119,7 +219,7 @@ class PhotoFolder:
         path = Path(tidy_name(name))
         for root in (self.folder.absolute(), self.folder.resolve()) if path.is_absolute() else ():
             if path.is_relative_to(root):
-                return path.relative_to(root).as_posix()
+                path = path.relative_to(root)
         if path.is_absolute() or ".." in path.parts:
             raise InputError(f"{name} points outside {self.folder}. Name photos relative to that folder.")
         return path.as_posix()
@@ -128,11 +228,7 @@ class PhotoFolder:
     def _by_loose_name(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for photo in photos_under(self.folder):
-            name = _loose(photo.relative_to(self.folder).as_posix())
+            name = loose_name(photo.relative_to(self.folder).as_posix())
             index[name].append(photo)
             index[name.rpartition(".")[0]].append(photo)
         return index
-
-
-def _loose(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

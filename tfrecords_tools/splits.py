@@ -10,13 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfrecords_tools.captions import Caption
-from tfrecords_tools.captions.names import CAPTION_NUMBER, SPLIT_NAMES, is_photo_name, tidy_name
+from tfrecords_tools.captions.names import CAPTION_NUMBER, is_photo_name, loose_name, tidy_name
 from tfrecords_tools.captions.rows import split_rows
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
 
 logger = logging.getLogger(__name__)
 
+SPLITS = ("train", "val", "test")
 MIN_IMAGES_TO_HOLD_OUT = 50
 HELD_OUT_PERCENT = 5  # For each of val and test.
 
@@ -65,13 +66,11 @@ def _one_split_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 def _from_lists(
     images: list[str], captions: Sequence[Caption], lists: Mapping[str, str | os.PathLike[str]]
 ) -> dict[str, str]:
-    if unknown := [name for name in lists if name.lower() not in SPLIT_NAMES]:
+    if unknown := [name for name in lists if name not in SPLITS]:
         raise InputError(f"There is no split called {some_of(unknown)}. Use train, val or test.")
     index = _ImageIndex(captions)
     listed = _one_split_each(
-        (image, SPLIT_NAMES[name.lower()])
-        for name, path in lists.items()
-        for image in _listed_images(Path(path), index)
+        (image, name) for name, path in lists.items() for image in _listed_images(Path(path), index)
     )
     if "train" not in listed.values():
         return {image: listed.get(image, "train") for image in images}
@@ -106,13 +105,14 @@ class _ImageIndex:
     @staticmethod
     def _aliases(name: str) -> list[str]:
         """The name in one case and normal form, then without its folders, then without its extension."""
-        parts = unicodedata.normalize("NFC", name).casefold().split("/")
+        parts = loose_name(name).split("/")
         tails = ["/".join(parts[start:]) for start in range(len(parts))]
         return tails + [posixpath.splitext(tail)[0] for tail in tails if is_photo_name(tail)]
 
 
 def _listed_images(path: Path, index: _ImageIndex) -> list[str]:
-    images, unknown = [], []
+    images: list[str] = []
+    unknown = []
     for line, names in _lines(path):
         found = next(filter(None, map(index.find, names)), set())
         if len(found) > 1:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tfrecords_tools.captions.names import SPLIT_NAMES, tidy_name
+from tfrecords_tools.captions.names import split_called, tidy_name
 from tfrecords_tools.errors import InputError
 
 MAX_CAPTION_CHARACTERS = 10_000
@@ -79,7 +79,7 @@ def collect(source: Source, keep_empty: bool) -> CaptionFile:
     return CaptionFile(source.format, captions, skipped)
 
 
-def as_text(value: object, role: str) -> str:
+def _as_text(value: object, role: str) -> str:
     """A value without its padding. Numbers count, since JSON writers turn "7" into 7 or 7.0."""
     if isinstance(value, str):
         if not value.isprintable() and _NOT_TEXT.search(value):
@@ -93,17 +93,17 @@ def as_text(value: object, role: str) -> str:
 
 
 def _checked(entry: Entry, keep_empty: bool) -> Caption:
-    image = tidy_name(as_text(entry.image, "photo name"))
+    image = tidy_name(_as_text(entry.image, "photo name"))
     if not image:
         raise InputError("no photo name")
-    text = as_text(entry.text, "caption")
+    text = _as_text(entry.text, "caption")
     if not text and not keep_empty:
         raise InputError(f"no caption for {image}")
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise InputError(f"the caption is over the limit of {MAX_CAPTION_CHARACTERS:,} characters")
-    split = as_text(entry.split, "split").lower()
-    if split and split not in SPLIT_NAMES:
+    split = _as_text(entry.split, "split")
+    if split and not split_called(split):
         raise InputError(f"the split {reprlib.repr(entry.split)} is not train, val or test")
-    style = as_text(entry.style, "style") or None
-    image_id = entry.image_id if type(entry.image_id) is int else as_text(entry.image_id, "id") or None
-    return Caption(image, text, SPLIT_NAMES.get(split), style, image_id)
+    style = _as_text(entry.style, "style") or None
+    image_id = entry.image_id if type(entry.image_id) is int else _as_text(entry.image_id, "id") or None
+    return Caption(image, text, split_called(split), style, image_id)

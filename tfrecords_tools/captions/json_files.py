@@ -12,9 +12,11 @@ from tfrecords_tools.captions.records import Placed, keys_by_role, record_entrie
 from tfrecords_tools.errors import InputError, some_of
 
 RECORD = "objects with a file_name or image, and a caption or text (or --image-column and --caption-column)"
+_COMMENTS = r"(?:\s*+(?:#|//|```).*+)*+\s*+"
 # A bracket alone is not enough: a table's title or first photo name can begin with one.
-_JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[\]{"])""")
-_OBJECT_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
+_JSON_START = re.compile(_COMMENTS + r"""(\{\s*["'}]|\[\s*[\[\]{"])""")
+# An object on a line of its own, whole or not, and then another. A document's first line ends open.
+_JSON_LINES_START = re.compile(_COMMENTS + r"\{.*[^\[{,\s][ \t]*+\n\s*+\{")
 
 
 def looks_like_json(text: str) -> bool:
@@ -27,7 +29,7 @@ def read_json(text: str, columns: Columns) -> Source:
     except RecursionError as error:
         raise InputError("the JSON is nested too deeply. Check that this is a caption file.") from error
     except ValueError as error:
-        if _OBJECT_LINE.match(text) or re.match(r'\s*\{".*\n\s*\{"', text):
+        if _JSON_LINES_START.match(text):
             return Source("JSON Lines", RECORD, record_entries(_lines(text), columns))
         raise InputError(f"the JSON is broken or cut off ({error}). Mend it, or fetch it again.") from error
     if isinstance(document, list):
@@ -64,7 +66,7 @@ def _lines(text: str) -> Iterator[Placed]:
     for place, line in _numbered("line", text.split("\n")):
         if line.strip():
             try:
-                yield place, json.loads(line, strict=False)
+                yield place, json.loads(line.rstrip(", "), strict=False)
             except (ValueError, RecursionError):
                 yield place, Fault(place, "not valid JSON")
 
@@ -101,6 +103,8 @@ def _coco_entries(document: dict[str, Any], columns: Columns) -> Iterator[Entry 
     for image in document["images"]:
         if isinstance(image, dict) and images.setdefault(_id_key(image.get("id")), image) != image:
             raise InputError(f"two images have the id {image.get('id')}. Give each an id of its own.")
+    # Where images have names, one without is a fault. Its id is no stand-in.
+    blank = {"file_name": None} if any("file_name" in image for image in images.values()) else {}
 
     def joined(place: str, annotation: Any) -> Any:
         if not isinstance(annotation, dict):
@@ -108,7 +112,7 @@ def _coco_entries(document: dict[str, Any], columns: Columns) -> Iterator[Entry 
         image = images.get(_id_key(annotation.get("image_id")))
         if image is None:
             return Fault(place, f"no image has the id {annotation.get('image_id')}")
-        return {**image, **annotation, "image_id": image.get("id")}
+        return {**blank, **image, **annotation, "image_id": image.get("id")}
 
     return record_entries(((place, joined(place, value)) for place, value in annotations), columns)
 

@@ -1,7 +1,6 @@
 """Works out a table's separator, header and columns from its first rows."""
 
-import reprlib
-from collections.abc import Callable
+import logging
 from dataclasses import astuple, dataclass
 from itertools import islice, takewhile
 
@@ -10,12 +9,13 @@ from tfrecords_tools.captions.columns import (
     ambiguity,
     find_columns,
     named_columns,
-    plain,
     usual_columns,
 )
-from tfrecords_tools.captions.names import SPLIT_NAMES
+from tfrecords_tools.captions.contents import guess_columns, is_identifier, mostly
 from tfrecords_tools.captions.rows import Row, names_photo, split_rows
 from tfrecords_tools.errors import InputError, some_of
+
+logger = logging.getLogger(__name__)
 
 SEPARATORS = "\t|;,"
 SAMPLE_ROWS = 200
@@ -38,37 +38,46 @@ def find_layout(text: str, columns: Columns) -> Layout:
     """Goes by the header's names, and by what the cells hold where the names do not say."""
     samples = {mark: list(islice(split_rows(text, mark), SAMPLE_ROWS)) for mark in SEPARATORS}
     separator = max(samples, key=lambda mark: _fit(samples[mark], columns))
-    header, body = _header_and_body(samples[separator], columns)
+    rows = samples[separator]
+    header, body = _header_and_body(rows, columns)
     names = _column_names(header, body)
-    image, captions, split, style = (
-        find_columns(role, names, columns) for role in ("image", "caption", "split", "style")
-    )
-
-    def holding(test: Callable[[str], bool]) -> list[int]:
-        free = (index for index in range(len(names)) if index not in image + captions + split + style)
-        return [index for index in free if _mostly(test, body, index)]
-
-    image = image or holding(names_photo) or holding(_is_identifier)
-    if not captions and not split and not header:
-        split = holding(_is_split)
-    captions = captions or holding(_is_prose) or holding(_has_letters)
-    split = split or holding(_is_split)
-    for role, found in (("image", image), ("caption", captions)):
-        if not found:
-            there = some_of(map(reprlib.repr, (header or samples[separator][0]).cells), 10)
-            raise InputError(
-                f"looked for a column of photo names and one of captions, but found no {role} in: {there}.\n"
-                "Separate columns by comma, semicolon, tab or pipe; name them with --image-column and "
-                "--caption-column."
-            )
-        if len(found) > 1 and found != find_columns(role, names, columns):
-            raise ambiguity(role, [names[index] for index in found])
-    if len(split) > 1:
-        raise ambiguity("split", [names[index] for index in split])
-    first_line = header.line + 1 if header else body[0].line
+    found = {role: find_columns(role, names, columns) for role in ("image", "split", "style", "caption")}
+    for role in ("image", "split", "caption"):  # Split names must not be taken for captions.
+        if not found[role]:
+            free = [index for index in range(len(names)) if not any(index in used for used in found.values())]
+            found[role] = guess_columns(role, body, free)
+            if len(found[role]) > 1:
+                raise ambiguity(role, [names[index] for index in found[role]])
+            if found[role] and header:
+                logger.warning(
+                    "Taking column %r as the %s; --%s-column chooses.", names[found[role][0]], role, role
+                )
+        if not found[role] and role != "split":
+            raise _no_column(role, header or rows[0])
     return Layout(
-        separator, first_line, names, image[0], captions, min(split, default=None), min(style, default=None)
+        separator,
+        header.line + 1 if header else _first_data_line(rows, body),
+        names,
+        found["image"][0],
+        found["caption"],
+        min(found["split"], default=None),
+        min(found["style"], default=None),
     )
+
+
+def _no_column(role: str, row: Row) -> InputError:
+    return InputError(
+        f"looked for a column of photo names and one of captions, but found no {role} column in "
+        f"line {row.line}: {some_of((repr(cell[:60]) for cell in row.cells), 10)}.\n"
+        "Separate columns by comma, semicolon, tab or pipe; "
+        "name them with --image-column and --caption-column."
+    )
+
+
+def _first_data_line(rows: list[Row], body: list[Row]) -> int:
+    """A broken row at the very top is to be reported, not taken for a title."""
+    starts_with_photo = (row for row in rows if any(map(names_photo, row.cells[0].split()[:1])))
+    return min(body[0].line, next(starts_with_photo, body[0]).line)
 
 
 def _fit(rows: list[Row], columns: Columns) -> tuple[bool, int, int]:
@@ -89,7 +98,7 @@ def _header_and_body(rows: list[Row], columns: Columns) -> tuple[Row | None, lis
     if header and _known_names(header, columns) > 1:
         return header, rows[rows.index(header) + 1 :]
     if len(above) == len(rows):  # The photos go by ids, or by names without an extension.
-        above = list(takewhile(lambda row: not any(map(_is_identifier, row.cells)), rows))
+        above = list(takewhile(lambda row: not any(map(is_identifier, row.cells)), rows))
     body = rows[len(above) :]
     if above and body and _filled(above[-1]) >= max(2, _usual_width(body)):
         return above[-1], body
@@ -99,9 +108,13 @@ def _header_and_body(rows: list[Row], columns: Columns) -> tuple[Row | None, lis
 
 
 def _column_names(header: Row | None, body: list[Row]) -> list[str]:
-    if header:
-        return [cell.strip() or str(number) for number, cell in enumerate(header.cells, 1)]
-    return [str(number) for number in range(1, _usual_width(body) + 1)]
+    if not header:
+        return [str(number) for number in range(1, _usual_width(body) + 1)]
+    # A spreadsheet spills a caption's unquoted ", and so on" into nameless columns, which are no real ones.
+    width = _filled(header)
+    if mostly(lambda cell: not cell.startswith(" "), body, width):
+        width = len(header.cells)
+    return [cell.strip() or str(number) for number, cell in enumerate(header.cells[:width], 1)]
 
 
 def _above_photos(rows: list[Row]) -> list[Row]:
@@ -121,25 +134,3 @@ def _usual_width(rows: list[Row]) -> int:
     """The lower quartile: a few broken rows are narrower, and many with unquoted commas can be wider."""
     widths = sorted(len(row.cells) for row in rows)
     return widths[len(widths) // 4] if widths else 0
-
-
-def _mostly(test: Callable[[str], bool], rows: list[Row], index: int) -> bool:
-    cells = [cell for row in rows if index < len(row.cells) and (cell := row.cells[index].strip())]
-    return 2 * sum(map(test, cells)) > len(cells)
-
-
-def _is_identifier(cell: str) -> bool:
-    return len(cell.split()) == 1 and cell.isascii() and any(map(str.isdigit, cell))
-
-
-def _is_split(cell: str) -> bool:
-    return plain(cell) in SPLIT_NAMES
-
-
-def _has_letters(cell: str) -> bool:
-    return any(map(str.isalpha, cell))
-
-
-def _is_prose(cell: str) -> bool:
-    """Several words, or a script that may be written without spaces."""
-    return _has_letters(cell) and (" " in cell or not cell.isascii())

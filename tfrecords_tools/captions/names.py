@@ -3,6 +3,8 @@
 import os
 import posixpath
 import re
+import unicodedata
+from functools import lru_cache
 from pathlib import Path
 
 PHOTO_SUFFIXES = (
@@ -25,6 +27,17 @@ def tidy_name(name: str) -> str:
     """One spelling for a path, however it was typed: forward slashes, and no "./"."""
     name = name.strip().replace("\\", "/")
     return posixpath.normpath(name) if "/" in name and "://" not in name else name
+
+
+def loose_name(name: str) -> str:
+    """A name without the differences that people cannot see or do not mind: case, and Unicode's spellings."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+@lru_cache(maxsize=256)
+def split_called(name: str) -> str | None:
+    """The split that a word stands for, if any."""
+    return SPLIT_NAMES.get(loose_name(name).strip(" ."))
 
 
 def photos_under(folder: Path) -> list[Path]:

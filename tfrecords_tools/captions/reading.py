@@ -27,7 +27,10 @@ def read_captions(
     An empty caption is unusable unless `keep_empty` is set, as it should be for a system's results.
     """
     path = Path(path)
-    path = next((path / name for name in FOLDER_METADATA if (path / name).is_file()), path)
+    try:
+        path = next((path / name for name in FOLDER_METADATA if (path / name).is_file()), path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     text = None if path.is_dir() else read_text(path)
     try:
         file = collect(read_sidecars(path) if text is None else _read(text, columns), keep_empty)

@@ -1,7 +1,9 @@
 """Reads CSV and its kin. A Flickr token file is a table too, with "#0" after each name."""
 
-import reprlib
+import ast
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tfrecords_tools.captions.columns import Columns
 from tfrecords_tools.captions.entries import Entry, Fault, Source
@@ -34,10 +36,10 @@ def _entries(row: Row, layout: Layout, numbered: bool) -> Iterator[Entry | Fault
     surplus = len(cells) > width and any(map(str.strip, cells[width:]))
     if surplus and layout.captions == [width - 1]:
         # A caption at the end of the row can only have meant its unquoted separators as text.
-        cells = [*cells[: width - 1], layout.separator.join(cells[width - 1 :])]
+        cells = [*cells[: width - 1], layout.separator.join(cells[width - 1 :]).rstrip(layout.separator)]
     elif surplus or len(cells) <= max(layout.image, layout.captions[0]):
-        line = reprlib.repr(layout.separator.join(cells))
-        yield Fault(place, f"expected {width} cells but found {len(cells)} in {line}")
+        line = layout.separator.join(cells)[:80]
+        yield Fault(place, f"expected {width} cells but found {len(cells)} in {line!r}")
         return
     cells = cells + [""] * (width - len(cells))
     image = cells[layout.image].strip()
@@ -48,5 +50,15 @@ def _entries(row: Row, layout: Layout, numbered: bool) -> Iterator[Entry | Fault
         image = CAPTION_NUMBER.sub("", image)
     split = None if layout.split is None else cells[layout.split]
     style = None if layout.style is None else cells[layout.style]
-    for text in [text for text in texts if text.strip()] or [""]:
+    for text in [text for cell in texts for text in _captions_in(cell.strip())] or [""]:
         yield Entry(place, image, text, split, style)
+
+
+def _captions_in(cell: str) -> list[object]:
+    """Hugging Face and pandas write all of a photo's captions into one cell, as a JSON or Python list."""
+    if cell.startswith(('["', "['")) and cell.endswith(('"]', "']")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(cell)
+    return [cell] if cell else []
