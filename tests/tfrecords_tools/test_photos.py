@@ -55,6 +55,9 @@ def test_photos_are_turned_upright_once(format, orientation):
 
 def test_damaged_metadata_is_passed_over():
     assert distance(open_photo(encoded(PICTURE, "WEBP", exif=b"Exif\0\0nonsense")), PICTURE) < 4
+    assert (
+        distance(open_photo(encoded(PICTURE.convert("CMYK"), "JPEG", icc_profile=b"nonsense")), PICTURE) < 4
+    )
 
 
 def test_transparency_goes_over_white():
@@ -132,8 +135,7 @@ def test_real_photos(shared):
     assert all(distance(load_photo(path, 32), upright) < 3 for path in folder.glob("exif_orientation/*.jpg"))
     hopper = load_photo(folder / "encodings/hopper.bmp", 32)
     assert all(distance(load_photo(path, 32), hopper) < 4 for path in folder.glob("encodings/hopper.*"))
-    whole = [path for path in find_photos([folder]) if not path.name.startswith("x")]  # PngSuite's x: broken.
-    assert {load_photo(path, 8).shape for path in whole} == {(8, 8, 3)}
+    assert {load_photo(path, 8).shape for path in find_photos([folder])} == {(8, 8, 3)}
 
 
 @pytest.fixture
