@@ -24,10 +24,9 @@ def bleu_statistics(overlap: Overlap) -> np.ndarray:
     )
 
 
-def bleu(statistics: np.ndarray) -> np.ndarray:
-    """BLEU-1 to BLEU-4 on the last axis, from one image's statistics or from their sum over many."""
-    matched, proposed, reference_length = np.split(statistics, [MAX_ORDER, 2 * MAX_ORDER], axis=-1)
+def bleu_score(statistics: np.ndarray, order: int) -> np.ndarray:
+    """BLEU-`order` from one image's statistics or from their sum over many."""
+    matched, proposed = statistics[..., :order], statistics[..., MAX_ORDER : MAX_ORDER + order]
     precisions = (matched + SMOOTH_ABOVE) / (proposed + SMOOTH_BELOW)
-    shortness = (reference_length + SMOOTH_BELOW) / (proposed[..., :1] + SMOOTH_ABOVE)
-    brevity_penalty = np.exp(np.minimum(0, 1 - shortness))
-    return brevity_penalty * np.cumprod(precisions, axis=-1) ** (1 / np.arange(1, MAX_ORDER + 1))
+    shortness = (statistics[..., -1] + SMOOTH_BELOW) / (proposed[..., 0] + SMOOTH_ABOVE)
+    return np.exp(np.minimum(0, 1 - shortness)) * precisions.prod(axis=-1) ** (1 / order)

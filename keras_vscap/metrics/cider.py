@@ -1,5 +1,6 @@
 """CIDEr-D (Vedantam et al. 2015), which pycocoevalcap and most papers call CIDEr."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,14 +19,18 @@ class Rarity:
     keys: np.ndarray  # sorted
     weights: np.ndarray
     default: float
+    # False if all images use the same n-grams, as a single image does. Every caption then scores 0.
+    tells_images_apart: bool
 
     @classmethod
     def count(cls, keys: np.ndarray, images: int) -> "Rarity":
-        """`keys` has each n-gram once for every image that uses it."""
-        keys, frequencies = np.unique(keys, return_counts=True)
+        """`keys` has each n-gram once for every image that uses it. It is sorted in place to save memory."""
+        keys.sort()
         # Most n-grams occur in one image. They weigh the same as unseen ones, so need no entry.
-        repeated = frequencies > 1
-        return cls(keys[repeated], np.log(images / frequencies[repeated]), float(np.log(images)))
+        repeated, repeats = np.unique(keys[1:][keys[1:] == keys[:-1]], return_counts=True)
+        frequencies = repeats + 1
+        tells_images_apart = images > 1 and len(keys) > int(frequencies[frequencies == images].sum())
+        return cls(repeated, np.log(images / frequencies), math.log(max(1, images)), tells_images_apart)
 
     def of(self, ngrams: Ngrams) -> np.ndarray:
         return look_up(self.keys, self.weights, ngrams.keys, self.default)
@@ -35,14 +40,14 @@ class Cider:
     """Scores captions with the document frequencies of the references themselves."""
 
     def __init__(self, references: References) -> None:
-        self._rarity = Rarity.count(references.image_ngrams.keys, len(references.per_image))
-        self._weights = self._rarity.of(references.ngrams)
+        self.rarity = Rarity.count(references.image_ngrams.keys.copy(), len(references.per_image))
+        self._weights = self.rarity.of(references.ngrams)
         self._norms = _norms(references.ngrams, self._weights)
 
     def per_image(self, overlap: Overlap) -> np.ndarray:
         references = overlap.references
         products = references.ngrams.totals(overlap.shared * references.ngrams.counts * self._weights**2)
-        norms = _norms(overlap.ngrams, self._rarity.of(overlap.ngrams))[references.images] * self._norms
+        norms = _norms(overlap.ngrams, self.rarity.of(overlap.ngrams))[references.images] * self._norms
         similarities = products / np.where(norms > 0, norms, 1)  # [references, orders]
 
         gaps = overlap.lengths[references.images] - references.lengths

@@ -26,7 +26,7 @@ class Ngrams:
 
     @classmethod
     def count(cls, words: np.ndarray, sizes: np.ndarray) -> "Ngrams":
-        """Counts in a flat run of word ids, where padding ends each caption and owner i has `sizes[i]` ids."""
+        """Counts in a flat run of ids, where padding ends each caption and owner i has `sizes[i]` ids."""
         owner_of_word = np.repeat(np.arange(len(sizes)), sizes)
         starts = np.flatnonzero(words != PADDING)
         keys = words[starts].astype(np.int64)

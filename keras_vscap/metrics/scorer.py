@@ -3,43 +3,95 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
+import regex
 
-from keras_vscap.metrics.bleu import bleu, bleu_statistics
+from keras_vscap.metrics.bleu import bleu_score, bleu_statistics
 from keras_vscap.metrics.cider import Cider
+from keras_vscap.metrics.meteor import MeteorUnavailable, meteor_score, meteor_statistics
 from keras_vscap.metrics.ngrams import MAX_ORDER, PADDING
 from keras_vscap.metrics.overlap import References
 from keras_vscap.metrics.report import Measure, Report
 from keras_vscap.metrics.rouge import rouge_l
-from keras_vscap.metrics.tokenizer import tokenize
+from keras_vscap.metrics.tokenizer import UNSPACED_CHARACTER, tokenize
 from tfrecords_tools.errors import InputError, some_of
+
+_OTHER_THAN_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
 class Scorer:
     """Holds the references' statistics, so that scoring again (after each epoch, say) is cheap."""
 
     def __init__(self, references: Mapping[str, Sequence[str]]) -> None:
-        self._words = {image: [tokenize(text) for text in references[image]] for image in sorted(references)}
+        if not references:
+            raise InputError("There are no references to score against. Give at least one captioned image.")
+        if unusable := [image for image, texts in references.items() if isinstance(texts, str) or not texts]:
+            raise InputError(f"There is no list of references for {some_of(unusable)}. Give each image one.")
+        # Sorted, so that two reports on the same images pair up row by row.
+        self._images = sorted(references)
+        self._words = [[tokenize(text) for text in references[image]] for image in self._images]
         self._ids: dict[str, int] = defaultdict(itertools.count(PADDING + 1).__next__)
-        self._references = References([[self._number(c) for c in cs] for cs in self._words.values()])
+        self._references = References([self._as_ids(captions) for captions in self._words])
         self._cider = Cider(self._references)
+        self._by_character = any(map(UNSPACED_CHARACTER.match, self._ids))
+        self._latin = sum(1 for word in self._ids if _OTHER_THAN_LATIN.match(word)) <= len(self._ids) / 2
 
     def score(self, results: Mapping[str, str], *, meteor: bool = False) -> Report:
-        if missing := self._words.keys() - results.keys():
-            raise InputError(f"There is no result for {some_of(sorted(missing))}.")
-        results = {image: results[image] for image in self._words}
+        """Scores one caption for each image of the references. METEOR needs Java, and ten seconds or so."""
+        self._check_images(results)
+        results = {image: results[image] for image in self._images}
         captions = [tokenize(text) for text in results.values()]
-        overlap = self._references.overlap([self._number(words) for words in captions])
-        statistics = bleu_statistics(overlap)
-        measures = {
-            f"BLEU-{n + 1}": Measure(statistics, lambda sums, n=n: bleu(sums)[..., n])
-            for n in range(MAX_ORDER)
-        }
-        measures["ROUGE-L"] = Measure.mean_of(np.array(list(map(rouge_l, captions, self._words.values()))))
-        if len(results) > 1:
-            measures["CIDEr"] = Measure.mean_of(self._cider.per_image(overlap))
-        return Report(results, measures, (), "")
+        overlap = self._references.overlap(self._as_ids(captions))
 
-    def _number(self, words: Sequence[str]) -> list[int]:
-        return [self._ids[word] for word in words]
+        counts = bleu_statistics(overlap)
+        measures = {
+            f"BLEU-{n}": Measure(counts, partial(bleu_score, order=n)) for n in range(1, MAX_ORDER + 1)
+        }
+        notes = []
+        if meteor:
+            try:
+                measures["METEOR"] = self._meteor(captions)
+            except MeteorUnavailable as reason:
+                notes.append(f"METEOR is missing: {reason}")
+        measures["ROUGE-L"] = Measure.mean_of(np.array(list(map(rouge_l, captions, self._words))))
+        if self._cider.rarity.tells_images_apart:
+            measures["CIDEr"] = Measure.mean_of(self._cider.per_image(overlap))
+        else:
+            notes.append(
+                "CIDEr is missing: it weighs words by how few images use them, "
+                "so it needs two or more images with different references."
+            )
+        if empty := [image for image, words in zip(results, captions, strict=True) if not words]:
+            notes.append(f"These images' captions have no words, and score 0: {some_of(empty)}.")
+        return Report(results, measures, tuple(notes), self._signature(with_meteor="METEOR" in measures))
+
+    def _as_ids(self, captions: Sequence[Sequence[str]]) -> list[list[int]]:
+        return [[self._ids[word] for word in words] for words in captions]
+
+    def _check_images(self, results: Mapping[str, str]) -> None:
+        if unknown := results.keys() - self._images:
+            raise InputError(f"There are no references for {some_of(sorted(unknown))}. Drop those results.")
+        if missing := [image for image in self._images if image not in results]:
+            raise InputError(
+                f"There is no result for {some_of(missing)}. Caption them, or drop their references."
+            )
+
+    def _meteor(self, captions: Sequence[Sequence[str]]) -> Measure:
+        if not self._latin:
+            raise MeteorUnavailable("its stems and synonyms are English, and the references are not.")
+        return Measure(meteor_statistics(captions, self._words), meteor_score)
+
+    def _signature(self, *, with_meteor: bool) -> str:
+        fewest, most = self._references.per_image.min(), self._references.per_image.max()
+        parts = {
+            "images": len(self._images),
+            "refs": most if fewest == most else f"{fewest}-{most}",
+            "tok": "ptb+char" if self._by_character else "ptb",
+            "case": "lower",
+            "bleu": "closest",
+            "cider": "D,df=refs",
+            "meteor": "1.5,en" if with_meteor else "none",
+        }
+        return "|".join(f"{name}:{value}" for name, value in parts.items())

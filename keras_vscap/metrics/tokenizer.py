@@ -1,42 +1,40 @@
 """Splits captions into the words that are scored.
 
 English comes out as from pycocoevalcap's PTBTokenizer: lower case, clitics apart, punctuation dropped.
-Scripts that are written without spaces come out a character at a time.
+Scripts that are written without spaces come out a character at a time, each with its marks.
 """
 
 import unicodedata
-from functools import lru_cache
 
 import regex
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]"
-_LETTER = rf"[[\p{{L}}\p{{M}}\u200c\u200d]--{_UNSPACED}]"
-_ALNUM = rf"[{_LETTER}\d]"
-_CLITIC = r"'(?i:[smd]|re|ve|ll)"
-_PART = rf"(?:[dDoOlL]'{_ALNUM})?{_ALNUM}+"
-_RULES = [
-    regex.compile(rule, regex.V1)
-    for rule in (
-        rf"(?P<word>{_LETTER}+)(?i:n't)",
-        rf"{_CLITIC}(?![A-Za-z])|(?i:n't)",
-        rf"{_PART}(?:[-_/]{_PART})*",
-        r"[-+]?\d*(?:[.:,]\d+)+",
-        r"\X",
-    )
-]
-_DROPPED = regex.compile(r"[\p{P}\p{C}`]+")
+from keras_vscap.metrics import treebank
+
+# Complex_Context is Unicode's class for Thai, Lao, Khmer, Burmese and their like.
+UNSPACED_CHARACTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]\p{M}*")
+
+_PLAIN_FORMS = str.maketrans(
+    {"’": "'", "\N{SOFT HYPHEN}": ""}
+    | {
+        chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1) if chr(code).isalnum()
+    }  # Ａ, ７
+)
+_ENTITIES = {"&amp;": "&", "&quot;": '"', "&apos;": "'", "&lt;": " < ", "&gt;": " > ", "&nbsp;": " "}
+
+# The two cases in which a full stop's meaning depends on what comes after the space.
+_STOP_AFTER_LETTER = regex.compile(
+    r"(?<=(?<![\w.])[A-Za-z])\.(?=\s*$|\s+(?:A|An|The|There|This|That|These|It|He|She|They|One|Some|In|At)\s)"
+)
+_SPACE_BEFORE_NUMBER = regex.compile(rf"\.(?<=\b{treebank.BEFORE_A_NUMBER}\.)\s(?=\d)")
 
 
 def tokenize(caption: str) -> list[str]:
-    return [word for chunk in unicodedata.normalize("NFC", caption).split() for word in _split(chunk)]
-
-
-@lru_cache(maxsize=1 << 16)
-def _split(chunk: str) -> tuple[str, ...]:
-    words, start = [], 0
-    while start < len(chunk):
-        match = max(filter(None, (rule.match(chunk, start) for rule in _RULES)), key=lambda m: m.end())
-        word = match.groupdict().get("word") or match[0]
-        start += len(word)
-        words.append(word.lower())
-    return tuple(word for word in words if not _DROPPED.fullmatch(word))
+    """No word holds white space of any kind, so line breaks in a caption are harmless."""
+    if not caption.isascii():
+        caption = unicodedata.normalize("NFC", caption).translate(_PLAIN_FORMS)
+        caption = UNSPACED_CHARACTER.sub(r" \g<0> ", caption)
+    if "&" in caption:
+        for entity, character in _ENTITIES.items():
+            caption = caption.replace(entity, character)
+    caption = _SPACE_BEFORE_NUMBER.sub(".", _STOP_AFTER_LETTER.sub(" .", caption))
+    return [word for text in caption.split() for word in treebank.split(text)]

@@ -1,0 +1,128 @@
+"""Rewards for self-critical training, as tensor operations on token ids.
+
+A caption is its word ids, then the end token (which counts as a word), then zeros. A candidate may also be a
+prefix with no end token. An image with fewer references than the others has rows of zeros.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap.metrics.bleu import SMOOTH_ABOVE, SMOOTH_BELOW
+from keras_vscap.metrics.cider import LENGTH_SIGMA, SCALE, Rarity
+from keras_vscap.metrics.graph_ngrams import GraphNgrams, ReferenceCounts
+from keras_vscap.metrics.ngrams import MAX_ORDER, PADDING, Ngrams
+from tfrecords_tools.errors import InputError
+
+# Candidates, int32 [images, samples, length], to their rewards, float32 [images, samples].
+Judge = Callable[[tf.Tensor], tf.Tensor]
+
+
+class Reward(Protocol):
+    def against(self, references: tf.Tensor) -> Judge:
+        """Does the work on int32 [images, references, length] once, for any number of calls to the judge."""
+
+
+class CiderD:
+    """CIDEr-D on pycocoevalcap's scale, where a good caption gets about 1.
+
+    `batches` are the training split's references, each [images, references, length], with every image once.
+    """
+
+    def __init__(self, batches: Iterable[tf.Tensor | np.ndarray]) -> None:
+        rarity = _count_rarity(batches)
+        if not rarity.tells_images_apart:
+            raise InputError(
+                "The CIDEr-D reward would always be 0, since it weighs words by how few images use them. "
+                "Train on two or more images with different captions, or use the BLEU reward."
+            )
+        # The table must exist outside any graph that is being traced, and cannot be empty.
+        with tf.init_scope():
+            entries = tf.lookup.KeyValueTensorInitializer(
+                np.append(rarity.keys, PADDING), np.append(rarity.weights**2, 0).astype(np.float32)
+            )
+            self._squared_weights = tf.lookup.StaticHashTable(entries, default_value=rarity.default**2)
+
+    def against(self, references: tf.Tensor) -> Judge:
+        theirs = GraphNgrams.count(references)
+        counts = ReferenceCounts(theirs)
+        their_norms = _norms(theirs, self._squared_weights.lookup(theirs.keys))
+        their_norms = tf.transpose(their_norms, [0, 2, 1])[:, None]  # [images, 1, orders, references]
+        present = tf.reduce_sum(tf.sign(theirs.lengths), axis=1)
+
+        def judge(candidates: tf.Tensor) -> tf.Tensor:
+            ours = GraphNgrams.count(candidates)
+            squared_weights = self._squared_weights.lookup(ours.keys)
+            their_counts = counts.of(ours)  # [rows, references]
+            clipped = tf.minimum(ours.counts[:, None], their_counts) * their_counts
+            products = ours.totals(
+                clipped * squared_weights[:, None]
+            )  # [images, samples, orders, references]
+            norms = _norms(ours, squared_weights)[..., None] * their_norms
+            similarities = tf.reduce_mean(tf.math.divide_no_nan(products, norms), axis=2)
+
+            gaps = ours.lengths[:, :, None] - theirs.lengths[:, None]  # [images, samples, references]
+            scores = similarities * tf.exp(-tf.square(gaps) / (2 * LENGTH_SIGMA**2))
+            return SCALE * tf.math.divide_no_nan(tf.reduce_sum(scores, axis=2), present[:, None])
+
+        return judge
+
+
+class Bleu:
+    """Sentence BLEU from 0 to 1, smoothed as pycocoevalcap's score for one image is."""
+
+    def __init__(self, order: int = MAX_ORDER) -> None:
+        if not 1 <= order <= MAX_ORDER:
+            raise InputError(f"BLEU has no order {order}. Choose one from 1 to {MAX_ORDER}.")
+        self.order = order
+
+    def against(self, references: tf.Tensor) -> Judge:
+        theirs = GraphNgrams.count(references)
+        counts = ReferenceCounts(theirs)
+        their_lengths = tf.where(theirs.lengths > 0, theirs.lengths, np.inf)[:, None]  # absent ones are far
+
+        def judge(candidates: tf.Tensor) -> tf.Tensor:
+            ours = GraphNgrams.count(candidates)
+            clipped = tf.minimum(ours.counts, tf.reduce_max(counts.of(ours), axis=1))
+            matched = ours.totals(clipped)[..., : self.order]  # [images, samples, orders]
+            proposed = tf.nn.relu(ours.lengths[..., None] - tf.range(self.order, dtype=tf.float32))
+            # In logarithms, since four smoothed zeros multiply to less than float32 holds.
+            log_precisions = tf.math.log((matched + SMOOTH_ABOVE) / (proposed + SMOOTH_BELOW))
+
+            distances = tf.abs(their_lengths - ours.lengths[..., None])
+            nearest = distances == tf.reduce_min(distances, axis=2, keepdims=True)
+            closest_length = tf.reduce_min(tf.where(nearest, their_lengths, np.inf), axis=2)
+            log_brevity = tf.minimum(0.0, 1 - closest_length / (ours.lengths + SMOOTH_ABOVE))
+            return tf.exp(tf.reduce_mean(log_precisions, axis=2) + log_brevity)
+
+        return judge
+
+
+class Mix:
+    """A weighted sum of rewards, such as `Mix([(1.0, cider), (0.5, Bleu())])`."""
+
+    def __init__(self, parts: Sequence[tuple[float, Reward]]) -> None:
+        if not parts:
+            raise InputError("A mix of no rewards teaches nothing. Give at least one (weight, reward) pair.")
+        self.parts = list(parts)
+
+    def against(self, references: tf.Tensor) -> Judge:
+        judges = [(weight, reward.against(references)) for weight, reward in self.parts]
+        return lambda candidates: tf.add_n([weight * judge(candidates) for weight, judge in judges])
+
+
+def _norms(ngrams: GraphNgrams, squared_weights: tf.Tensor) -> tf.Tensor:
+    return tf.sqrt(ngrams.totals(tf.square(ngrams.counts) * squared_weights))
+
+
+def _count_rarity(batches: Iterable[tf.Tensor | np.ndarray]) -> Rarity:
+    """Keeps only eight bytes for each distinct n-gram of each image."""
+    keys, images = bytearray(), 0  # grows in place, where joining arrays would need the room twice
+    for batch in batches:
+        padded = np.pad(batch, [(0, 0), (0, 0), (0, 1)], constant_values=PADDING)
+        count, references, length = padded.shape
+        keys += Ngrams.count(padded.ravel(), np.full(count, references * length)).keys.tobytes()
+        images += int(padded.any(axis=(1, 2)).sum())
+    return Rarity.count(np.frombuffer(keys, np.int64), images)
