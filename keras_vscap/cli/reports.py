@@ -1,0 +1,114 @@
+"""The options and the output that `vscap score` and `vscap evaluate` share."""
+
+import argparse
+import dataclasses
+import json
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfrecords_tools.errors import InputError
+
+if TYPE_CHECKING:
+    from keras_vscap.metrics import Report
+
+logger = logging.getLogger(__name__)
+
+DIVERSITY_LINES = {
+    "distinct_share": ("Distinct captions", ".1%"),
+    "novel_share": ("Novel captions", ".1%"),
+    "dangling_share": ("Dangling endings", ".1%"),
+    "words_used": ("Words used", ","),
+    "mean_length": ("Mean length", ".1f"),
+}
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("report")
+    group.add_argument("--json", action="store_true", help="print one JSON object")
+    group.add_argument("--no-meteor", action="store_true", help="skip METEOR, which is slow and needs Java")
+    group.add_argument(
+        "--per-image", type=Path, metavar="FILE", help="write each image's scores as JSON lines"
+    )
+    group.add_argument("--intervals", action="store_true", help="add 95%% bootstrap confidence intervals")
+    group.add_argument(
+        "--compare",
+        type=Path,
+        metavar="OTHER_RESULTS",
+        help="test the difference from another system's results",
+    )
+    group.add_argument("--diversity", action="store_true", help="add how varied the captions are")
+
+
+def print_report(
+    arguments: argparse.Namespace,
+    results: Mapping[str, str],
+    references: Mapping[str, Sequence[str]],
+    *,
+    training_captions: Iterable[str] | None = None,
+    image_ids: Mapping[str, int | str] | None = None,
+    extra: Mapping[str, float] | None = None,
+) -> None:
+    """Scores `results` and prints what `arguments` ask for. `extra` figures are printed after the scores."""
+    from keras_vscap.metrics import Scorer
+    from keras_vscap.metrics.files import read_rival
+
+    image_ids, extra = image_ids or {}, {name: float(value) for name, value in (extra or {}).items()}
+    rival = read_rival(arguments.compare, references, image_ids) if arguments.compare else None
+    scorer = Scorer(references)
+    report = scorer.score(results, meteor=not arguments.no_meteor)
+
+    notes = list(report.notes)
+    sections: dict[str, Any] = {}
+    if arguments.intervals:
+        sections["intervals"] = {name: interval._asdict() for name, interval in report.intervals().items()}
+    if rival:
+        other = scorer.score(rival, meteor="METEOR" in report.measures)
+        notes += [f"{arguments.compare}: {note}" for note in other.notes if note not in report.notes]
+        sections["comparison"] = {name: gap._asdict() for name, gap in report.compare(other).items()}
+    if arguments.diversity:
+        sections["diversity"] = dataclasses.asdict(report.diversity(training_captions))
+
+    for note in notes:
+        logger.warning(note)
+    if arguments.json:
+        print(
+            json.dumps({**report.scores, **extra, **sections, "signature": report.signature, "notes": notes})
+        )
+    else:
+        print(*_table(report.scores, extra, sections), report.signature, sep="\n")
+    # Last, so that a bad path does not cost the scores.
+    if arguments.per_image:
+        _write_per_image(arguments.per_image, report, image_ids)
+
+
+def _table(
+    scores: Mapping[str, float | None], extra: Mapping[str, float], sections: Mapping[str, Any]
+) -> Iterator[str]:
+    for name, score in scores.items():
+        line = f"{name:<18}" + (f"{'n/a':>8}" if score is None else f"{score:8.2f}")
+        if interval := sections.get("intervals", {}).get(name):
+            line += "  [{low:6.2f}, {high:6.2f}]".format(**interval)
+        if gap := sections.get("comparison", {}).get(name):
+            line += "  {difference:+7.2f} [{low:+7.2f}, {high:+7.2f}] vs other, p = {p_value:.3f}".format(
+                **gap
+            )
+        yield line
+    for name, value in extra.items():
+        yield f"{name:<18}{value:8.2f}"
+    for key, value in sections.get("diversity", {}).items():
+        if value is not None:
+            label, style = DIVERSITY_LINES[key]
+            yield f"{label:<18}{value:>8{style}}"
+
+
+def _write_per_image(path: Path, report: "Report", image_ids: Mapping[str, int | str]) -> None:
+    rows = (
+        {"image": image, "image_id": image_ids.get(image), "caption": report.results[image], **scores}
+        for image, scores in report.per_image().items()
+    )
+    try:
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path} ({error.strerror}). Give --per-image another file.") from error

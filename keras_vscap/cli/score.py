@@ -1,0 +1,43 @@
+"""Score any system's captions against references."""
+
+import argparse
+from pathlib import Path
+
+from keras_vscap.cli.reports import add_report_arguments, print_report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results",
+        type=Path,
+        metavar="RESULTS",
+        help="one caption for each image: COCO results or any caption file",
+    )
+    parser.add_argument("references", type=Path, metavar="REFERENCES", help="any caption file")
+    parser.add_argument("--subset", action="store_true", help="score only the images that have a result")
+    add_report_arguments(parser)
+    parser.add_argument(
+        "--training-captions",
+        type=Path,
+        metavar="FILE",
+        help="report diversity, with the share of captions that are not in this caption file",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_vscap.metrics.files import read_pairing
+    from tfrecords_tools.captions import read_captions
+
+    pairing = read_pairing(arguments.results, arguments.references, subset=arguments.subset)
+    training_captions = None
+    if arguments.training_captions:
+        arguments.diversity = True
+        captions = read_captions(arguments.training_captions).captions
+        training_captions = [caption.text for caption in captions if caption.split in (None, "train")]
+    print_report(
+        arguments,
+        pairing.results,
+        pairing.references,
+        training_captions=training_captions,
+        image_ids=pairing.image_ids,
+    )
