@@ -2,6 +2,12 @@ from pathlib import Path
 
 import pytest
 
+import keras_vscap
+from keras_vscap.cli import main
+from tests.pictures import write_backbone, write_picture_set
+
+SMALL = {"hidden_size": 32, "embedding_size": 16, "region_size": 32, "attention_size": 16}
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -10,3 +16,39 @@ def shared():
     if not (folder / "flickr8k").is_dir():
         pytest.skip("needs the real data in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return str(write_backbone(tmp_path_factory.mktemp("weights") / "tiny"))
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    return write_picture_set(tmp_path_factory.mktemp("pictures"))
+
+
+@pytest.fixture(scope="session")
+def data(pictures, backbone, tmp_path_factory):
+    out = tmp_path_factory.mktemp("data")
+    keras_vscap.prepare(pictures / "captions.csv", pictures / "photos", out, backbone=backbone, grid=2)
+    return out
+
+
+@pytest.fixture(scope="session")
+def run(data, tmp_path_factory):
+    """A small VS-LSTM that has learnt the picture set."""
+    out = tmp_path_factory.mktemp("run")
+    keras_vscap.train(data, out, epochs=4, learning_rate=0.02, **SMALL)
+    return out
+
+
+@pytest.fixture
+def vscap(capfd):
+    """Runs a command in this process, and returns its exit status, output and messages."""
+
+    def run_command(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capfd.readouterr()
+
+    return run_command

@@ -68,7 +68,7 @@ def _from_lists(
 ) -> dict[str, str]:
     if unknown := [name for name in lists if name not in SPLITS]:
         raise InputError(f"There is no split called {some_of(unknown)}. Use train, val or test.")
-    index = _ImageIndex(captions)
+    index = ImageIndex(captions)
     listed = _one_split_each(
         (image, name) for name, path in lists.items() for image in _listed_images(Path(path), index)
     )
@@ -79,7 +79,7 @@ def _from_lists(
     return {image: listed[image] for image in images if image in listed}
 
 
-class _ImageIndex:
+class ImageIndex:
     """Finds a captioned image by its name, or by a shorter or looser one that fits no other."""
 
     def __init__(self, captions: Sequence[Caption]) -> None:
@@ -110,7 +110,7 @@ class _ImageIndex:
         return tails + [posixpath.splitext(tail)[0] for tail in tails if is_photo_name(tail)]
 
 
-def _listed_images(path: Path, index: _ImageIndex) -> list[str]:
+def _listed_images(path: Path, index: ImageIndex) -> list[str]:
     images: list[str] = []
     unknown = []
     for line, names in _lines(path):

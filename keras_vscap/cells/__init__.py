@@ -1,0 +1,1 @@
+"""Keras RNN cells, and the parts that they are made of."""

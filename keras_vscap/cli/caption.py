@@ -1,0 +1,77 @@
+"""Write a caption for each photo."""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+
+from keras_vscap.caption_files import check_unwritten, sidecars_of, write_table
+from keras_vscap.cli.options import (
+    add_decoding_arguments,
+    add_model_argument,
+    decoding_options_from,
+    one_line,
+)
+from keras_vscap.decoding.options import Candidate
+from tfrecords_tools.errors import InputError, some_of
+from tfrecords_tools.files import write_text
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("photos", nargs="+", metavar="PHOTO_OR_DIR")
+    add_model_argument(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+    parser.add_argument("--n-best", type=int, metavar="N", help="give N captions for each photo")
+    parser.add_argument("--tags", action="store_true", help="print the parts of speech too")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a table")
+    parser.add_argument("--txt", action="store_true", help="also write a .txt file beside each photo")
+    parser.add_argument("--overwrite", action="store_true", help="let --csv and --txt replace files")
+    add_decoding_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_vscap.loading import load_model
+    from tfrecords_tools.photos import find_photos
+
+    options, photos = decoding_options_from(arguments), find_photos(arguments.photos)
+    if not photos:
+        raise InputError(f"There are no photos in {some_of(arguments.photos)}.")
+    sidecars = sidecars_of(photos) if arguments.txt else {}
+    check_unwritten([*sidecars.values(), *filter(None, [arguments.csv])], arguments.overwrite)
+
+    model, captions, failures = load_model(arguments.model, backbone=arguments.backbone), {}, 0
+    for photo, found in zip(photos, model.candidates(photos, **options), strict=True):
+        if isinstance(found, InputError):
+            if len(photos) == 1:
+                raise found
+            logger.warning("%s", found)
+            failures += 1
+            continue
+        if arguments.tags and not found[0].tags:
+            raise InputError("This model gives no parts of speech. Train crur or vs-crur with the tagger.")
+        print(
+            _as_json(photo, found) if arguments.json else _as_lines(photo, found, arguments.tags), flush=True
+        )
+        captions[photo] = found[0].text
+        if arguments.txt:
+            write_text(sidecars[photo], found[0].text + "\n")
+    if arguments.csv:
+        write_table(arguments.csv, captions)
+    if failures:
+        raise InputError(f"{failures} of {len(photos)} photos got no caption.")
+
+
+def _as_json(photo: Path, found: list[Candidate]) -> str:
+    def fields(candidate: Candidate) -> dict[str, object]:
+        given = {"caption": candidate.text, "score": candidate.score, "tags": candidate.tags or None}
+        return {name: value for name, value in given.items() if value is not None}
+
+    others = {"n_best": [fields(candidate) for candidate in found]} if len(found) > 1 else {}
+    return json.dumps({"image": str(photo), **fields(found[0]), **others}, ensure_ascii=False)
+
+
+def _as_lines(photo: Path, found: list[Candidate], with_tags: bool) -> str:
+    rows = [[str(photo), candidate.text, *[" ".join(candidate.tags)] * with_tags] for candidate in found]
+    return "\n".join("\t".join(map(one_line, row)) for row in rows)

@@ -1,0 +1,35 @@
+"""Score a model on a split of a data set."""
+
+import argparse
+
+from keras_vscap.cli.options import add_decoding_arguments, decoding_options_from
+from keras_vscap.cli.reports import add_report_arguments, print_report
+from tfrecords_tools.manifest import SPLITS, Manifest
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a run folder, a .keras file or an exported model")
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--split", choices=SPLITS, default="test")
+    parser.add_argument("--results", metavar="FILE", help="write the captions as a COCO results file")
+    add_decoding_arguments(parser)
+    add_report_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_vscap.evaluation import SplitCaptions
+    from keras_vscap.loading import load_model
+
+    options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
+    manifest.record_files(arguments.split)  # a missing split is told before the model loads
+    captions = SplitCaptions.of(load_model(arguments.model), manifest, arguments.split, **options)
+    if arguments.results:
+        captions.write_coco_results(arguments.results)
+    training = (text for entry in manifest.entries("train") for text in entry.captions)
+    print_report(
+        arguments,
+        captions.results,
+        captions.references,
+        training_captions=training if manifest.count("train") else None,
+        image_ids=captions.image_ids,
+    )

@@ -1,0 +1,65 @@
+"""Options and printing that several commands share."""
+
+import argparse
+import re
+from dataclasses import fields
+from typing import Any
+
+from keras_vscap.decoding.options import DecodingOptions
+from tfrecords_tools.captions import Columns
+
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+
+
+def one_line(text: str) -> str:
+    """Line breaks and terminal controls in users' text become spaces."""
+    return CONTROLS.sub(" ", text)
+
+
+def add_column_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("columns with unusual names")
+    for column in fields(Columns):
+        group.add_argument(f"--{column.name}-column", metavar="NAME")
+
+
+def columns_from(arguments: argparse.Namespace) -> Columns:
+    return Columns(**{column.name: getattr(arguments, f"{column.name}_column") for column in fields(Columns)})
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="a run folder, a .keras file or an exported model")
+    add_backbone_argument(parser)
+
+
+def add_backbone_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backbone", metavar="DIR", help="a local copy of the model's backbone")
+
+
+def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool = True) -> None:
+    usual = DecodingOptions()
+    group = parser.add_argument_group("decoding")
+    group.add_argument("--beam", type=int, metavar="N", help=f"beam width; 1 is greedy ({usual.beam})")
+    group.add_argument(
+        "--length-penalty",
+        type=float,
+        metavar="A",
+        help=f"higher favours long captions ({usual.length_penalty})",
+    )
+    group.add_argument("--min-length", type=int, metavar="N")
+    group.add_argument("--max-length", type=int, metavar="N")
+    group.add_argument("--no-repeat-ngram", type=int, metavar="N", help="never repeat N words in a row")
+    group.add_argument("--style", help="simple, compound, complex, or one of your own")
+    if sampling:
+        group.add_argument("--sample", action="store_true", default=None, help="sample in place of searching")
+        group.add_argument("--temperature", type=float, metavar="T")
+        group.add_argument("--top-k", type=int, metavar="K")
+        group.add_argument("--top-p", type=float, metavar="P")
+        group.add_argument("--seed", type=int, metavar="N")
+
+
+def decoding_options_from(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Only those that were given, checked before any model loads."""
+    given = {name: getattr(arguments, name, None) for name in DecodingOptions.names()}
+    options = {name: value for name, value in given.items() if value is not None}
+    DecodingOptions.of(options)
+    return options

@@ -1,0 +1,45 @@
+"""Train a captioner on a prepared data set."""
+
+import argparse
+from pathlib import Path
+
+from keras_vscap.model_file import RUN_MODEL
+from keras_vscap.runs.recipe import PRESETS, RECIPES
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.manifest import Manifest
+
+OWN_OPTIONS = ("model", "objective", "init", "preset", "overwrite")
+SHORTCUTS = ("epochs", "seed", "gamma")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--out", required=True, metavar="RUN", help="the folder to write, or to resume")
+    parser.add_argument("--model", metavar="NAME", help="vs-lstm (default), crur, vs-crur or hadamard")
+    parser.add_argument("--objective", choices=RECIPES, default="xe")
+    parser.add_argument("--init", metavar="MODEL", help="start from this model")
+    parser.add_argument("--preset", choices=PRESETS)
+    parser.add_argument("--epochs", type=int, metavar="N")
+    parser.add_argument("--seed", type=int, metavar="N")
+    parser.add_argument("--gamma", type=float, metavar="G", help="state perturbation, for SCST")
+    parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", dest="settings")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run that is at --out")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = {}
+    for setting in arguments.settings:
+        key, equals, value = setting.partition("=")
+        key = key.strip().replace("-", "_")
+        if not equals or key in (*OWN_OPTIONS, "data", "out"):
+            raise InputError(f"--set takes a setting as KEY=VALUE, not {setting!r}.")
+        settings[key] = value
+    settings |= {name: value for name in SHORTCUTS if (value := getattr(arguments, name)) is not None}
+    Manifest.read(arguments.data)  # a wrong folder is told before TensorFlow loads
+    from keras_vscap.runs.training import train
+
+    best = train(
+        arguments.data, arguments.out, **{name: getattr(arguments, name) for name in OWN_OPTIONS}, **settings
+    )
+    score = f", validation CIDEr {best['val_CIDEr']:.1f}" if "val_CIDEr" in best else ""
+    print(f"{Path(arguments.out) / RUN_MODEL}: epoch {best['epoch']}{score}")

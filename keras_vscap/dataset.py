@@ -1,0 +1,95 @@
+"""A prepared data set, as batches for `model.fit`."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import tensorflow as tf
+
+from keras_vscap.schema import Schema
+from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike
+from tfrecords_tools.manifest import Manifest
+from tfrecords_tools.pipeline import Batch, read_batches
+
+BATCH_SIZE = 32
+MIN_EPOCH_STEPS = 30
+
+
+class CaptionDataset:
+    """Opens a folder that `prepare` wrote.
+
+    The vocabulary comes from the training captions, under `TextSettings` given by keyword.
+    To feed a model that exists already, pass `schema=model.schema` instead.
+    """
+
+    def __init__(self, path: PathLike, *, schema: Schema | None = None, **settings: Any) -> None:
+        self.manifest = Manifest.read(path)
+        self.settings = TextSettings.of(settings)
+        if schema is not None:
+            self._check_features(schema)
+            self.schema = schema
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(self.manifest.encoder, Vocabulary.learn(self.captions("train"), self.settings))
+
+    def _check_features(self, schema: Schema) -> None:
+        ours, theirs = self.manifest.encoder, schema.encoder
+        if ours["identity"] != theirs["identity"]:
+            raise InputError(
+                f"{self.manifest.folder} holds other features ({_summary(ours)}) than the model reads "
+                f"({_summary(theirs)}). Prepare the data with the model's backbone and regions."
+            )
+
+    def count(self, split: str) -> int:
+        return self.manifest.count(split)
+
+    def references(self, split: str) -> dict[str, list[str]]:
+        return {entry.image: entry.captions for entry in self.manifest.entries(split)}
+
+    def captions(self, split: str) -> list[str]:
+        return [caption for entry in self.manifest.entries(split) for caption in entry.captions]
+
+    def batches(
+        self, split: str, batch_size: int = BATCH_SIZE, *, seed: int | None = None
+    ) -> tf.data.Dataset:
+        """One epoch. The training split is shuffled, and repeated if it is too small to fill 30 steps.
+
+        A batch has `regions`, `boxes` and `mask` [images, regions, ...], `captions` [images, captions, length]
+        with zeros for padding, and `image` and `fingerprint` [images].
+        """
+        schema = self.schema
+
+        def finish(batch: Batch) -> Batch:
+            kept = {name: batch[name] for name in ("image", "regions", "boxes", "mask")}
+            return kept | {
+                "captions": self._as_ids(batch["captions"]),
+                "fingerprint": tf.fill(tf.shape(batch["image"]), tf.constant(schema.fingerprint, tf.int64)),
+            }
+
+        if split != "train":
+            return read_batches(self.manifest, split, batch_size, finish)
+        batch_size = min(batch_size, max(1, self.count(split)))
+        passes = math.ceil(MIN_EPOCH_STEPS * batch_size / max(1, self.count(split)))
+        return read_batches(self.manifest, split, batch_size, finish, shuffle=True, seed=seed, passes=passes)
+
+    def features(self, split: str, batch_size: int = 100) -> tf.data.Dataset:
+        """Each image once, in the order of `references`, with its captions left as text."""
+        return read_batches(self.manifest, split, batch_size, dict)
+
+    def reference_ids(self, split: str = "train") -> tf.data.Dataset:
+        """Each image's `captions` once, without reading any features. A reward counts its n-grams in these."""
+        captions = self.captions(split)
+        counts = [len(entry.captions) for entry in self.manifest.entries(split)]
+        by_image = tf.data.Dataset.from_tensor_slices(tf.RaggedTensor.from_row_lengths(captions, counts))
+        return by_image.ragged_batch(1024).map(self._as_ids, num_parallel_calls=2)
+
+    def _as_ids(self, captions: tf.RaggedTensor) -> tf.Tensor:
+        return captions.with_values(self.schema.vocabulary.encode(captions.values)).to_tensor()
+
+
+def _summary(encoder: dict[str, Any]) -> str:
+    regions = " ".join(str(value) for value in list(encoder["regions"].values())[:2])
+    return f"{encoder['backbone']}, {regions}, {encoder['identity']}"

@@ -1,0 +1,73 @@
+"""What a model family provides, and the one step that all decoding is made of."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import tensorflow as tf
+
+from keras_vscap.cells.base import Memory, Notes, Rows, SplitCell, State
+from keras_vscap.schema import Schema
+
+Features = dict[str, tf.Tensor]  # `regions` [images, regions, size] and `mask` [images, regions]
+
+
+class Context(NamedTuple):
+    """The work that is done once for each image. Both lists have an item for each cell."""
+
+    memories: list[Memory]
+    first_states: list[State]
+    images: tf.Tensor  # how many
+
+    def states(self, rows: Rows) -> list[State]:
+        return tf.nest.map_structure(rows.spread, self.first_states)
+
+
+class Reading(NamedTuple):
+    """What a cell's input can be made from, each [tokens, ...]."""
+
+    words: tf.Tensor  # the previous word
+    styles: tf.Tensor
+    below: tf.Tensor | None  # the output of the cell below
+
+
+class Decoder(Protocol):
+    """A stack of cells. No cell reads one above it, so with known words each can run a whole caption ahead."""
+
+    schema: Schema
+    cells: Sequence[SplitCell]
+
+    def context(self, features: Features, training: bool = False) -> Context: ...
+
+    def feed(self, level: int, reading: Reading, training: bool = False) -> tf.Tensor:
+        """The input of `cells[level]`."""
+
+    def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """From the top cell's output to float32 [tokens, vocabulary]."""
+
+    def tag_logits(self, notes: Notes) -> tf.Tensor | None:
+        """The next word's part of speech, for models that predict it."""
+
+
+def climb(
+    decoder: Decoder,
+    context: Context,
+    rows: Rows,
+    words: tf.Tensor,
+    styles: tf.Tensor,
+    states: Sequence[State],
+) -> tuple[tf.Tensor, list[State]]:
+    """Feeds each row one word, through as many cells as there are states."""
+    below, new_states = None, []
+    for level, state in enumerate(states):
+        cell, memory = decoder.cells[level], context.memories[level]
+        projected = cell.project(decoder.feed(level, Reading(words, styles, below)), memory, rows)
+        below, state, _ = cell.recur(projected, state, memory, rows)
+        new_states.append(state)
+    return below, new_states
+
+
+def any_rows(tensors: object) -> object:
+    """Shape invariants for a loop whose tensors may change their number of rows."""
+    return tf.nest.map_structure(
+        lambda t: tf.TensorShape([None, *t.shape[1:]] if t.shape.rank else []), tensors
+    )

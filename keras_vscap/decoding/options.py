@@ -1,0 +1,42 @@
+"""What to ask of a captioner, and what comes back. Loads without TensorFlow."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from keras_vscap.settings import Settings, bounded
+from tfrecords_tools.errors import InputError
+
+MAX_BEAM = 256
+
+
+@dataclass(frozen=True)
+class DecodingOptions(Settings):
+    beam: int = bounded(3, 1, MAX_BEAM)  # 1 is greedy
+    n_best: int = bounded(1, 1, MAX_BEAM)
+    length_penalty: float = bounded(0.0, 0, 2)  # beams rank by log-probability / length ** this
+    min_length: int = bounded(1, 1, 256)
+    max_length: int | None = bounded(None, 1, 256)  # None: the limit that the model was trained with
+    no_repeat_ngram: int = bounded(0, 0, 16)
+    style: str | None = None
+    sample: bool = False
+    temperature: float = bounded(1.0, 0.01, 100)
+    top_k: int = bounded(0)
+    top_p: float = bounded(1.0, 0, 1)
+    seed: int | None = bounded(None, 0, 2**31 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_length is not None and self.min_length > self.max_length:
+            raise InputError(f"min_length {self.min_length} is above max_length {self.max_length}.")
+        if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
+            raise InputError("temperature, top_k and top_p shape sampling. Turn `sample` on to use them.")
+
+    def steps(self, trained_length: int) -> int:
+        """The most words, and the end token."""
+        return (self.max_length or max(trained_length, self.min_length)) + 1
+
+
+class Candidate(NamedTuple):
+    text: str
+    score: float | None = None  # the caption's log-probability, where the model gives one
+    tags: tuple[str, ...] = ()  # each token's part of speech, where the model gives them

@@ -1,0 +1,125 @@
+"""Writes captions one chosen word at a time, dropping each row as it ends."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from keras_vscap.cells.base import Rows, State
+from keras_vscap.decoding.contract import Context, Decoder, any_rows, climb
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.rules import NEVER, known, penalties
+from keras_vscap.text import END, PAD, START
+
+
+class Moment(NamedTuple):
+    """What a chooser sees. All but `tokens` cover only the rows that are still running."""
+
+    step: tf.Tensor
+    rows: Rows
+    styles: tf.Tensor
+    logits: tf.Tensor  # with the rules applied
+    states: list[State]
+    tokens: tf.Tensor  # [images × per_image, steps]: every row's words so far
+
+
+class Choice(NamedTuple):
+    words: tf.Tensor
+    swaps: tf.Tensor | float = 0.0  # how many differ from the word first drawn
+
+
+Chooser = Callable[[Moment], Choice]
+
+
+class Rollout(NamedTuple):
+    tokens: tf.Tensor  # [images, per_image, steps]
+    swaps: tf.Tensor
+
+
+def roll_out(
+    decoder: Decoder, context: Context, styles: tf.Tensor, choose: Chooser, options: DecodingOptions
+) -> Rollout:
+    """Writes a caption for each of `styles` [images, per_image]."""
+    size, steps = len(decoder.schema.vocabulary), options.steps(decoder.schema.vocabulary.max_length)
+    per_image, flat_styles = tf.shape(styles)[1], tf.reshape(styles, [-1])
+
+    def write(
+        step: tf.Tensor,
+        slots: tf.Tensor,
+        last: tf.Tensor,
+        states: list[State],
+        tokens: tf.Tensor,
+        swaps: tf.Tensor,
+    ) -> tuple:
+        rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
+        outputs, states = climb(decoder, context, rows, last, row_styles, states)
+        logits = decoder.logits(outputs) + penalties(tf.gather(tokens, slots), step, size, options)
+        choice = choose(Moment(step, rows, row_styles, logits, states, tokens))
+        places = tf.stack([slots, tf.fill(tf.shape(slots), step)], axis=1)
+        tokens = tf.tensor_scatter_nd_update(tokens, places, choice.words)
+        going_on = tf.where(choice.words != END)[:, 0]
+        kept = tf.nest.map_structure(
+            lambda values: tf.gather(values, going_on), (slots, choice.words, states)
+        )
+        return step + 1, *kept, tokens, swaps + choice.swaps
+
+    rows = Rows.of(context.images, per_image)
+    empty = tf.zeros([tf.size(styles), steps], tf.int32)
+    start = (
+        tf.constant(0),
+        rows.slots,
+        tf.fill([tf.size(styles)], START),
+        context.states(rows),
+        empty,
+        tf.zeros([]),
+    )
+    *_, tokens, swaps = tf.while_loop(
+        lambda step, slots, *_: (step < steps) & (tf.size(slots) > 0), write, start, any_rows(start)
+    )
+    return Rollout(tf.reshape(tokens, [-1, per_image, steps]), swaps)
+
+
+def draw(logits: tf.Tensor, count: int, seed: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    """`count` words for each row: [rows, count]."""
+    return tf.random.stateless_categorical(logits, count, tf.random.fold_in(seed, step), tf.int32)
+
+
+def greedy(moment: Moment) -> Choice:
+    return Choice(tf.argmax(moment.logits, axis=1, output_type=tf.int32))
+
+
+def sampler(seed: tf.Tensor, options: DecodingOptions) -> Chooser:
+    def choose(moment: Moment) -> Choice:
+        logits = moment.logits if options.temperature == 1 else moment.logits / options.temperature
+        # Heat must not bring back a word that the rules forbid.
+        if options.temperature > 1:
+            logits = tf.where(moment.logits > NEVER / 2, logits, moment.logits)
+        return Choice(draw(_likeliest(logits, options), 1, seed, moment.step)[:, 0])
+
+    return choose
+
+
+def _likeliest(logits: tf.Tensor, options: DecodingOptions) -> tf.Tensor:
+    if not options.top_k and options.top_p == 1:
+        return logits
+    from official.nlp.modeling.ops import sampling_module  # slow to import
+
+    if options.top_k:
+        logits = sampling_module.sample_top_k(logits, options.top_k)
+    return sampling_module.sample_top_p(logits, options.top_p) if options.top_p < 1 else logits
+
+
+def scheduled_sampler(seed: tf.Tensor, captions: tf.Tensor, rate: tf.Tensor | float) -> Chooser:
+    """Follows `captions` to their ends, but puts a sampled word in place of each with probability `rate`."""
+    flat = tf.pad(tf.reshape(captions, [-1, tf.shape(captions)[2]]), [[0, 0], [0, 1]])
+
+    def choose(moment: Moment) -> Choice:
+        word_seed, coin_seed = tf.unstack(tf.random.split(seed))
+        size = moment.logits.shape[1]
+        written = tf.gather(flat[:, moment.step], moment.rows.slots)
+        sampled = draw(moment.logits + tf.one_hot(END, size, NEVER), 1, word_seed, moment.step)[:, 0]
+        coins = tf.random.stateless_uniform(tf.shape(written), tf.random.fold_in(coin_seed, moment.step))
+        words = tf.where(coins < rate, sampled, known(written, size))
+        return Choice(tf.where((written == END) | (written == PAD), END, words))
+
+    return choose

@@ -1,0 +1,43 @@
+"""Finds and reads a `.keras` model file, without TensorFlow."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike
+
+FORMAT_VERSION = 1
+RUN_MODEL = "model.keras"
+MAX_CONFIG_BYTES = 256 * 2**20
+
+
+def locate(model: PathLike) -> Path:
+    """A run folder stands for its best model."""
+    path = Path(model)
+    if (path / RUN_MODEL).is_file():
+        return path / RUN_MODEL
+    if not path.exists():
+        raise InputError(
+            f"There is no model at {model}. Give a run folder, a .keras file or an exported model."
+        )
+    return path
+
+
+def read_config(path: Path) -> tuple[str, dict[str, Any]]:
+    """The model's class name and its configuration."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("config.json") as stream:
+            stored = json.loads(stream.read(MAX_CONFIG_BYTES))
+        check_version(stored["config"])
+        return stored["class_name"], stored["config"]
+    except (zipfile.BadZipFile, IsADirectoryError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a keras-vscap model, or it is damaged.") from error
+
+
+def check_version(config: dict[str, Any]) -> None:
+    if config["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The model has format {config['format_version']}, which is too new. Upgrade keras-vscap."
+        )

@@ -1,0 +1,25 @@
+"""The captioners. Importing this registers them for `keras.saving.load_model`."""
+
+import zipfile
+from pathlib import Path
+
+from keras_vscap import model_file
+from keras_vscap.models.captioner import Captioner
+from keras_vscap.models.vs_lstm import VSLSTM
+from tfrecords_tools.errors import InputError
+
+FAMILIES: dict[str, type[Captioner]] = {"vs-lstm": VSLSTM}
+
+
+def load_keras_model(path: Path, dtype: str = "float32") -> Captioner:
+    """Builds only one of our own classes, whatever the file names, and runs nothing from it."""
+    class_name, config = model_file.read_config(path)
+    family = next((family for family in FAMILIES.values() if family.__name__ == class_name), None)
+    if family is None:
+        raise InputError(f"{path} holds a {class_name}, which is not one of this release's captioners.")
+    try:
+        model = family.from_config(config | {"dtype": dtype})
+        model.load_weights(path)
+    except (zipfile.BadZipFile, OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
+    return model

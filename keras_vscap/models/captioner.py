@@ -1,0 +1,142 @@
+"""What every captioner has: its schema, its attribute detector, saving, and photos in, sentences out."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import tensorflow as tf
+
+from keras_vscap.dataset import CaptionDataset
+from keras_vscap.decoding.contract import Features
+from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.model_file import FORMAT_VERSION, check_version
+from keras_vscap.models.trainable import ObjectiveModel
+from keras_vscap.runtime.base import PhotoCaptioner
+from keras_vscap.schema import Schema
+from keras_vscap.settings import Settings, bounded
+from keras_vscap.text.attributes import attribute_words
+from keras_vscap.vision.attributes import AttributeDetector, fit_detector
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike, replacing
+from tfrecords_tools.manifest import Manifest
+from tfrecords_tools.photos import Photo
+from tfrecords_tools.records import Regions, as_batch
+from tfrecords_tools.sources import encode_photos
+
+if TYPE_CHECKING:
+    from keras_vscap.vision.encoder import ImageEncoder
+
+PHOTOS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class CaptionerSettings(Settings):
+    attributes: int = bounded(1000, 1)  # the most that the detector looks for
+
+
+class Captioner(ObjectiveModel, PhotoCaptioner):
+    """Make one with `for_dataset`. Keyword arguments are the fields of the family's `Settings`."""
+
+    Settings: ClassVar[type[CaptionerSettings]]
+
+    def __init__(
+        self, schema: Schema, *, name: str | None = None, dtype: Any = None, **settings: Any
+    ) -> None:
+        super().__init__(name=name, dtype=dtype)
+        self.schema = schema
+        self.settings: Any = self.Settings.of(settings)
+        self.detector = AttributeDetector(schema.feature_size, len(self.attribute_words))
+        self.detector.trainable = False
+        self._encoder: Any = None
+
+    @classmethod
+    def for_dataset(cls, data: CaptionDataset, **settings: Any) -> Self:
+        """A model for this data, with its attribute detector fitted and its decoder ready for `fit`."""
+        model = cls(cls.schema_of(data), **settings)
+        model.adapt(data)
+        return model
+
+    @classmethod
+    def schema_of(cls, data: CaptionDataset) -> Schema:
+        return data.schema
+
+    def adapt(self, data: CaptionDataset) -> None:
+        """Learns what stays fixed while the decoder trains."""
+        word_ids = [self.schema.vocabulary.ids[word] for word in self.attribute_words]
+        fit_detector(
+            self.detector, word_ids, data.batches("train"), data.batches("val") if data.count("val") else None
+        )
+
+    @property
+    def attribute_words(self) -> tuple[str, ...]:
+        return attribute_words(self.schema.vocabulary, self.settings.attributes)
+
+    def attributes(self, features: Features) -> tf.Tensor:
+        """Each attribute's probability, [images, attributes]. Features that bring their own keep them."""
+        if "attributes" in features:
+            return features["attributes"]
+        return tf.stop_gradient(self.detector.probabilities(features["regions"], features["mask"]))
+
+    def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
+        """Each image's captions, the best first."""
+        raise NotImplementedError
+
+    def caption_split(self, manifest: Manifest, split: str, **options: Any) -> dict[str, str]:
+        """Each image's caption, from its stored features."""
+        data = CaptionDataset(manifest.folder, schema=self.schema)
+        chosen, captions = DecodingOptions.of(options), {}
+        for batch in data.features(split):
+            for image, candidates in zip(batch["image"].numpy(), self.generate(batch, chosen), strict=True):
+                captions[image.decode()] = candidates[0].text
+        return captions
+
+    def candidates(self, photos: Sequence[Photo], **options: Any) -> Iterator[list[Candidate] | InputError]:
+        chosen = DecodingOptions.of(options)
+        encoded = encode_photos(photos, self.image_encoder())
+        while some := list(itertools.islice(encoded, PHOTOS_AT_ONCE)):
+            readable = [regions for regions in some if isinstance(regions, Regions)]
+            written = iter(self.generate(as_batch(readable), chosen) if readable else [])
+            yield from (regions if isinstance(regions, InputError) else next(written) for regions in some)
+
+    def image_encoder(self, backbone: str | None = None) -> "ImageEncoder":
+        """Loads the encoder on first use. `backbone` says where its weights are, if they have moved."""
+        from keras_vscap.vision.encoder import ImageEncoder  # training never needs KerasHub
+
+        if self._encoder is None or backbone:
+            self._encoder = ImageEncoder.from_description(self.schema.encoder, backbone)
+        return self._encoder
+
+    def save_for_use(self, path: PathLike) -> None:
+        """Saves without the optimizer, which is twice the model's size. The file is whole or absent."""
+        with replacing(Path(path)) as draft:
+            optimizer, compiled = self.optimizer if self.compiled else None, self.compiled
+            self.optimizer, self.compiled = None, False
+            try:
+                self.save(draft)
+            finally:
+                self.optimizer, self.compiled = optimizer, compiled
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            "schema": self.schema.get_config(),
+            "settings": asdict(self.settings),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        check_version(config)
+        return cls(
+            Schema.from_config(config["schema"]),
+            name=config["name"],
+            dtype=config.get("dtype"),
+            **config["settings"],
+        )
+
+
+def masked_mean(regions: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    weights = tf.cast(mask, regions.dtype)[..., None]
+    return tf.reduce_sum(regions * weights, axis=1) / tf.reduce_sum(weights, axis=1)

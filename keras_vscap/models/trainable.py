@@ -1,0 +1,87 @@
+"""How `model.fit` runs an objective."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_vscap.schema import Schema
+from keras_vscap.training.objectives import Mean, Objective, Turn
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.pipeline import Batch
+
+MISMATCH = (
+    "These batches use another vocabulary, other labels or other features than the model. "
+    "Open the data with CaptionDataset(path, schema=model.schema)."
+)
+
+
+class _Session:
+    """Holds what `compile` makes out of Keras's sight, since none of it belongs in a saved model."""
+
+    def __init__(self, objective: Objective, log_names: list[str]) -> None:
+        self.objective = objective
+        self.means = {name: keras.metrics.Mean(name=name) for name in log_names}
+
+
+class ObjectiveModel(keras.Model):
+    """A model whose loss comes from an objective. Its batches are dicts, with no separate targets."""
+
+    schema: Schema
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.seeds = keras.random.SeedGenerator()
+        self._session: _Session | None = None
+
+    def default_objective(self) -> Objective:
+        raise NotImplementedError
+
+    def compile(self, optimizer: Any = "adam", objective: Objective | None = None, **kwargs: Any) -> None:
+        """As in Keras, with `objective` in place of `loss` and `metrics`."""
+        if kwargs.get("loss") or kwargs.get("metrics"):
+            raise InputError("A captioner takes objective=... in place of loss and metrics.")
+        # Packed tokens change shape at each step, and XLA would compile every shape anew.
+        super().compile(optimizer, **kwargs | {"jit_compile": False})
+        objective = objective or self.default_objective()
+        self._session = _Session(objective, objective.log_names(self))
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        return list(self._session.means.values()) if self._session else []
+
+    @tf.autograph.experimental.do_not_convert
+    def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            logs = self._run_objective(batch, tape)
+            # Replicas sum their gradients, so each divides by the count of all.
+            count = tf.distribute.get_replica_context().all_reduce(
+                "sum", tf.stop_gradient(logs["loss"].count)
+            )
+            loss = self.optimizer.scale_loss(logs["loss"].total / count)
+        gradients = tape.gradient(loss, self.trainable_weights)
+        self.optimizer.apply(list(map(tf.convert_to_tensor, gradients)), self.trainable_weights)
+        return self._record(logs)
+
+    @tf.autograph.experimental.do_not_convert
+    def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
+        return self._record(self._run_objective(batch, tape=None))
+
+    def _run_objective(self, batch: Batch, tape: tf.GradientTape | None) -> dict[str, Mean]:
+        assert self._session is not None  # Keras has checked that the model is compiled
+        if "fingerprint" in batch:
+            tf.debugging.assert_equal(
+                batch["fingerprint"], tf.constant(self.schema.fingerprint, tf.int64), MISMATCH
+            )
+        seed = tf.cast(self.seeds.next(), tf.int32)
+        seed = tf.random.fold_in(seed, tf.distribute.get_replica_context().replica_id_in_sync_group)
+        pause = nullcontext if tape is None else tape.stop_recording
+        return self._session.objective(
+            self, batch, Turn(tape is not None, self.optimizer.iterations.value, seed, pause)
+        )
+
+    def _record(self, logs: dict[str, Mean]) -> dict[str, tf.Tensor]:
+        for metric in self.metrics:
+            metric.update_state(logs[metric.name].value, sample_weight=logs[metric.name].count)
+        return {metric.name: metric.result() for metric in self.metrics}

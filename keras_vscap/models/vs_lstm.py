@@ -1,0 +1,93 @@
+"""The Visual-Semantic LSTM (Li and Chen, IJCAI 2018)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_vscap.cells.base import State, linear
+from keras_vscap.cells.semantic import AttendingCell, AttentionOnlyCell, SemanticCell
+from keras_vscap.cells.visual import VisualCell
+from keras_vscap.decoding.contract import Context, Features
+from keras_vscap.models.captioner import masked_mean
+from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
+from keras_vscap.schema import Schema
+from keras_vscap.settings import bounded
+from keras_vscap.vision.attributes import region_normalization
+
+
+@dataclass(frozen=True)
+class AttentionSettings(WordByWordSettings):
+    hidden_size: int = bounded(256, 1)
+    region_size: int = bounded(256)  # regions pass through a layer of this size; 0 leaves them as they are
+    attention_size: int = bounded(128, 1)
+    visual_cell: bool = True
+
+
+@dataclass(frozen=True)
+class VSLSTMSettings(AttentionSettings):
+    semantic_cell: bool = True
+
+
+class AttentionCaptioner(WordByWordCaptioner):
+    """The visual cell, under a cell that attends to regions and reads the attributes."""
+
+    def __init__(self, schema: Schema, **kwargs: Any) -> None:
+        super().__init__(schema, **kwargs)
+        settings, size = self.settings, schema.feature_size
+        self.normalize = region_normalization(self, size)
+        self.embed_regions = None
+        if settings.region_size:
+            self.embed_regions = linear(self, size, settings.region_size, bias=True, activation="relu")
+        region_size = settings.region_size or size
+
+        cells, input_size = [], settings.embedding_size
+        if settings.visual_cell:
+            cells.append(VisualCell(settings.hidden_size, region_size, dtype=self.dtype_policy))
+            cells[0].build((None, input_size))
+            input_size = settings.hidden_size
+        self.cells = [*cells, self.attending_cell(input_size, region_size)]
+        self.to_first_states = [
+            linear(self, region_size, cell.state_size[0], bias=True, activation="tanh")
+            for cell in self.cells
+            if cell.recurrent_count
+        ]
+        self.finish_building(self.cells[-1].output_size)
+
+    def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
+        """The top cell, built."""
+        raise NotImplementedError
+
+    def context(self, features: Features, training: bool = False) -> Context:
+        mask = features["mask"]
+        regions = self.normalize(features["regions"], mask=mask, training=training)
+        regions = self.drop_features(regions, training=training)
+        if self.embed_regions is not None:
+            regions = self.embed_regions(regions)
+        mean = masked_mean(regions, mask)
+        attributes = self.drop_attributes(self.attributes(features), training=training)
+
+        *visual, attending = self.cells
+        memories = [*(cell.remember(mean) for cell in visual), attending.remember(regions, mask, attributes)]
+        states: list[State] = [() for _ in self.cells]
+        for level, to_first_state in enumerate(self.to_first_states):
+            states[level] = self.cells[level].start(to_first_state(mean))
+        return Context(memories, states, tf.shape(mask)[0])
+
+
+@keras.saving.register_keras_serializable("keras_vscap")
+class VSLSTM(AttentionCaptioner):
+    Settings = VSLSTMSettings
+
+    def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
+        settings = self.settings
+        cell = (SemanticCell if settings.semantic_cell else AttentionOnlyCell)(
+            settings.hidden_size,
+            region_size,
+            len(self.attribute_words),
+            settings.attention_size,
+            dtype=self.dtype_policy,
+        )
+        cell.build((None, input_size))
+        return cell

@@ -1,0 +1,60 @@
+"""The settings of a run, beyond those of its model and its text."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from keras_vscap.settings import Settings, bounded, share
+
+
+@dataclass(frozen=True)
+class Recipe(Settings):
+    epochs: int = bounded(8, 1)
+    batch_size: int = bounded(32, 1)  # images, each with all its captions
+    learning_rate: float = bounded(3e-3, 1e-12)  # at its peak
+    clip_norm: float = bounded(1.0)  # of all gradients together; 0 turns clipping off
+    patience: int = bounded(4, 1)  # epochs without a better validation CIDEr before the run stops
+    seed: int = bounded(0, 0, 2**30)
+    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    tensorboard: bool = False
+
+
+@dataclass(frozen=True)
+class CrossEntropyRecipe(Recipe):
+    label_smoothing: float = share(0.1)
+    sampling_limit: float = share(0.0)  # scheduled sampling rises to this
+    sampling_rise: float = share(0.05)
+    sampling_every: int = bounded(4, 1)  # epochs
+
+
+@dataclass(frozen=True)
+class SelfCriticalRecipe(Recipe):
+    learning_rate: float = bounded(1e-4, 1e-12)
+    samples: int = bounded(5, 1)
+    baseline: Literal["mean", "greedy"] = "mean"
+    gamma: float | None = bounded(None)
+    xe_weight: float = bounded(0.0)
+    cider_weight: float = bounded(1.0)
+    bleu_weight: float = bounded(0.0)
+    dropout: bool = False
+
+
+RECIPES: dict[str, type[Recipe]] = {"xe": CrossEntropyRecipe, "scst": SelfCriticalRecipe}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {  # VS-LSTM's
+        "hidden_size": 512,
+        "embedding_size": 512,
+        "attention_size": 512,
+        "region_size": 0,
+        "embedding_dropout": 0.0,
+        "attribute_dropout": 0.0,
+        "feature_dropout": 0.0,
+        "output_dropout": 0.5,
+        "max_words": 10_000,
+        "epochs": 30,
+        "batch_size": 50,
+        "learning_rate": 5e-4,
+        "label_smoothing": 0.0,
+        "sampling_limit": 0.25,
+    }
+}

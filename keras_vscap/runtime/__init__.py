@@ -1,0 +1,1 @@
+"""Runs exported models. The TFLite and ONNX paths never import TensorFlow."""

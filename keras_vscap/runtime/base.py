@@ -1,0 +1,39 @@
+"""What every captioner offers, whether it is a Keras model or an exported file."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from keras_vscap.decoding.options import Candidate
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.manifest import Manifest
+from tfrecords_tools.photos import Photo, PhotoFolder
+
+
+class PhotoCaptioner:
+    def candidates(self, photos: Sequence[Photo], **options: Any) -> Iterator[list[Candidate] | InputError]:
+        """Each photo's captions, the best first, or why it has none. `options` are `DecodingOptions`."""
+        raise NotImplementedError
+
+    def caption_split(self, manifest: Manifest, split: str, **options: Any) -> dict[str, str]:
+        """The caption of each image in a split of a data set, from the photos that it was made of."""
+        if manifest.photos is None:
+            raise InputError(f"{manifest.folder} was not made from photos, which this model needs.")
+        folder, images = PhotoFolder(manifest.photos), [entry.image for entry in manifest.entries(split)]
+        return dict(
+            zip(images, self.caption([folder.locate(image) for image in images], **options), strict=True)
+        )
+
+    def caption(self, photos: Sequence[Photo], **options: Any) -> list[str]:
+        """A sentence for each of a list of paths, encoded bytes, Pillow images or arrays."""
+        if (
+            isinstance(photos, str | bytes)
+            or not hasattr(photos, "__len__")
+            or getattr(photos, "ndim", 4) != 4
+        ):
+            raise InputError("caption takes a list of photos. For one photo, write caption([photo])[0].")
+        captions = []
+        for found in self.candidates(photos, **options):
+            if isinstance(found, InputError):
+                raise found
+            captions.append(found[0].text)
+        return captions

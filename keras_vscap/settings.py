@@ -1,0 +1,89 @@
+"""Typed, checked settings. Each group is a frozen dataclass, checked once when it is made."""
+
+import difflib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+
+from tfrecords_tools.errors import InputError
+
+TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def bounded(default: Any, low: float = 0, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"bounds": (low, high)})
+
+
+def share(default: float) -> Any:
+    return bounded(default, 0, 0.99)
+
+
+@dataclass(frozen=True)
+class Settings:
+    def __post_init__(self) -> None:
+        types = get_type_hints(type(self))
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if not _fits(value, types[setting.name]):
+                raise InputError(f"{setting.name} must be {_describe(types[setting.name])}, not {value!r}.")
+            low, high = setting.metadata.get("bounds", (None, None))
+            if low is not None and value is not None and not low <= value <= high:
+                span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise InputError(f"{setting.name} must be {span}, not {value!r}.")
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [setting.name for setting in fields(cls)]
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Takes values as they are or as typed on a command line. An unknown name is an error."""
+        check_names(values, cls.names())
+        return cls.among(values)
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """Like `of`, where the values of other groups are mixed in."""
+        types = get_type_hints(cls)
+        return cls(**{name: _parse(values[name], types[name]) for name in cls.names() if name in values})
+
+
+def check_names(given: Iterable[str], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            cure = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
+            raise InputError(f"There is no setting {name!r} here. {cure}")
+
+
+def _parse(value: Any, kind: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if get_origin(kind) is Literal:
+        return text
+    if type(None) in get_args(kind):
+        return None if text in ("none", "auto") else _parse(value, get_args(kind)[0])
+    try:
+        return TRUTH[text] if kind is bool else kind(value)
+    except (KeyError, ValueError):
+        return value  # the check names it
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    if get_origin(kind) is Literal:
+        return value in get_args(kind)
+    if get_args(kind):
+        return any(_fits(value, option) for option in get_args(kind))
+    if isinstance(value, bool):
+        return kind is bool
+    return isinstance(value, int | float if kind is float else kind)
+
+
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return "one of " + ", ".join(get_args(kind))
+    if get_args(kind):
+        return _describe(get_args(kind)[0])
+    return {int: "a whole number", float: "a number", bool: "true or false", str: "text"}[kind]

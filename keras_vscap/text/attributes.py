@@ -1,0 +1,20 @@
+"""Chooses the words that the attribute detector looks for."""
+
+from keras_vscap.text.vocabulary import Vocabulary
+
+# Other languages' function words stay in. The detector finds them everywhere, which does no harm.
+ENGLISH_FUNCTION_WORDS = frozenset(
+    """
+    a an the this that these those some any each every another other both all no not 's
+    i you he she it we they me him her us them my your his its our their who whom whose which what there
+    is are was were be been being am has have had do does did can could will would may might should
+    and or but nor so if as than then while when where because very also just too
+    of in on at to for from by with without into onto upon about off out up down
+    """.split()  # noqa: SIM905
+)
+
+
+def attribute_words(vocabulary: Vocabulary, count: int) -> tuple[str, ...]:
+    keys = [word.key for word in vocabulary.words]
+    content = [key for key in keys if key not in ENGLISH_FUNCTION_WORDS and any(map(str.isalnum, key))]
+    return tuple((content or keys)[:count])

@@ -1,0 +1,121 @@
+"""The words that a model knows: captions to ids, and ids to text."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap.settings import Settings, bounded
+from keras_vscap.text import END, FIRST_WORD, PAD, tokenizer
+from keras_vscap.text.usage import Word, survey
+from tfrecords_tools.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+MAX_LENGTH = 256  # tokens
+MAX_WORD_BYTES = 100
+USUAL_MIN_COUNT = 5
+UNKNOWN_SHARE = 0.025  # of the training tokens, at most, when the minimum count follows the data
+OUTSIDE_IDS = 2**30
+
+
+@dataclass(frozen=True)
+class TextSettings(Settings):
+    punctuation: bool = False
+    max_words: int = bounded(10_000, 1)
+    min_count: int | None = bounded(None, 1)
+    max_length: int | None = bounded(None, 1, MAX_LENGTH)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: tuple[Word, ...]  # ids from FIRST_WORD on
+    max_length: int  # words in a caption, without the end token
+    punctuation: bool = False
+
+    @classmethod
+    def learn(cls, captions: Sequence[str], settings: TextSettings) -> "Vocabulary":
+        found = survey(captions, punctuation=settings.punctuation)
+        min_count = settings.min_count or _min_count(np.array(found.counts))
+        words = [
+            word
+            for word, count in zip(found.words, found.counts, strict=True)
+            if count >= min_count and len(word.spelling.encode()) <= MAX_WORD_BYTES
+        ]
+        if not words:
+            raise InputError(f"No word occurs {min_count} or more times in the training captions.")
+        lengths = np.array(found.lengths)
+        # Only outliers are cut: padding is free, so a generous limit costs nothing.
+        limit = settings.max_length or int(min(lengths.max(), 2 * np.percentile(lengths, 99) + 1, MAX_LENGTH))
+        if cut := int((lengths > limit).sum()):
+            logger.warning("%d of %d captions are cut to max_length=%d tokens.", cut, len(lengths), limit)
+        return cls(tuple(words[: settings.max_words]), limit, settings.punctuation)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Vocabulary":
+        return cls(**config | {"words": tuple(Word(*word) for word in config["words"])})
+
+    def get_config(self) -> dict[str, Any]:
+        words = [list(word) for word in self.words]
+        return {"words": words, "max_length": self.max_length, "punctuation": self.punctuation}
+
+    def __len__(self) -> int:
+        return FIRST_WORD + len(self.words)
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {word.key: number for number, word in enumerate(self.words, FIRST_WORD)}
+
+    def encode(self, captions: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
+        """Ids with the end token, which a caption that was cut short does not get.
+
+        Each word outside the vocabulary keeps an id of its own, past the vocabulary's size.
+        """
+        tokens = tokenizer.split(tf.convert_to_tensor(captions, tf.string), punctuation=self.punctuation)
+        keys = tokenizer.fold(tokens)
+        known = self._table.lookup(keys.values)
+        outside = len(self) + tf.cast(tf.strings.to_hash_bucket_fast(keys.values, OUTSIDE_IDS), tf.int32)
+        ids = keys.with_values(tf.where(known == PAD, outside, known))
+        is_whole = tf.cast(ids.row_lengths() <= self.max_length, tf.int64)
+        ends = tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(is_whole)], END), is_whole)
+        return tf.concat([ids[:, : self.max_length], ends], axis=1)
+
+    def spell(self, tokens: tf.Tensor) -> tf.Tensor:
+        """From ids [captions, length] to uint8 rows whose non-zero bytes are the text. Any runtime can run it."""
+        letters, may_follow_space, may_precede_space = map(tf.constant, self._spelling_tables)
+        openings = tf.concat([tokens[:, :1] + len(self), tokens[:, 1:]], axis=1)
+        previous = tf.concat([tf.zeros_like(tokens[:, :1]), tokens[:, :-1]], axis=1)
+        spaces = ord(" ") * tf.gather(may_precede_space, previous) * tf.gather(may_follow_space, tokens)
+        text = tf.concat([spaces[..., None], tf.gather(letters, openings)], axis=2)
+        return tf.cast(tf.reshape(text, [tf.shape(tokens)[0], -1]), tf.uint8)
+
+    def decode(self, tokens: tf.Tensor | np.ndarray) -> list[str]:
+        return [row[row > 0].tobytes().decode() for row in self.spell(tf.cast(tokens, tf.int32)).numpy()]
+
+    @cached_property
+    def _table(self) -> tf.lookup.StaticHashTable:
+        with tf.init_scope():
+            entries = tf.lookup.KeyValueTensorInitializer(list(self.ids), list(self.ids.values()))
+            return tf.lookup.StaticHashTable(entries, default_value=PAD)
+
+    @cached_property
+    def _spelling_tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        words = [Word("", "", "", True, True)] * FIRST_WORD + list(self.words)
+        forms = np.array(
+            [word.spelling.encode() for word in words] + [word.opening.encode() for word in words]
+        )
+        return (
+            forms.view(np.uint8).reshape(len(forms), -1).astype(np.int32),  # [2 × words, bytes], zero-padded
+            np.array([not word.joins_previous for word in words], np.int32),
+            np.array([not word.joins_next for word in words], np.int32),
+        )
+
+
+def _min_count(counts: np.ndarray) -> int:
+    """Drops rare words only as far as the captions can spare them: a small set keeps them all."""
+    affordable = UNKNOWN_SHARE * counts.sum()
+    return max(n for n in range(1, USUAL_MIN_COUNT + 1) if counts[counts < n].sum() <= affordable)

@@ -1,0 +1,1 @@
+"""Objectives, schedules and callbacks for `model.fit`."""

@@ -1,0 +1,103 @@
+"""Keras callbacks for captioners."""
+
+import logging
+import math
+import time
+from collections import Counter
+from typing import Any
+
+import keras
+from tqdm import tqdm
+
+from keras_vscap.dataset import CaptionDataset
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.metrics import Scorer
+from tfrecords_tools.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+Logs = dict[str, Any]
+
+
+class CaptionScores(keras.callbacks.Callback):
+    """Adds `val_CIDEr`, `val_BLEU-4` and `val_ROUGE-L` to each epoch's logs. List it before their readers.
+
+    Decoding is greedy unless `options` say otherwise.
+    """
+
+    def __init__(self, data: CaptionDataset, split: str = "val", **options: Any) -> None:
+        super().__init__()
+        self._data, self._split, self._options = data, split, {"beam": 1} | options
+        self._scorer = Scorer(data.references(split))
+
+    def measure(self, model: keras.Model) -> dict[str, float]:
+        scores = self._scorer.score(
+            model.caption_split(self._data.manifest, self._split, **self._options)
+        ).scores
+        kept = {name: scores[name] for name in ("CIDEr", "BLEU-4", "ROUGE-L")}
+        return {f"{self._split}_{name}": score for name, score in kept.items() if score is not None}
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        logs.update(self.measure(self.model))
+
+
+class FailOnNaN(keras.callbacks.Callback):
+    """Raises where Keras's TerminateOnNaN would end the epoch and let the ruined weights be saved."""
+
+    async_safe = True  # a GPU need not wait for it
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise InputError(
+                "The loss is no longer a number. Lower learning_rate; the last good model is kept."
+            )
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self.on_train_batch_end(0, logs)
+
+
+class Progress(keras.callbacks.Callback):
+    """A bar for the whole run on a terminal, and a line for each epoch. Adds `seconds` to the logs."""
+
+    async_safe = True
+
+    def __init__(self, first_epoch: int = 0) -> None:
+        super().__init__()
+        self._first_epoch = first_epoch
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        steps = self.params["steps"]
+        total, done = steps * self.params["epochs"], steps * self._first_epoch
+        self._bar = tqdm(total=total, initial=done, unit=" steps", desc="Training", disable=None, leave=False)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._started = time.monotonic()
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        self._bar.set_postfix(loss=f"{logs['loss']:.3f}", refresh=False)
+        self._bar.update()
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in logs.items())
+        logs["seconds"] = seconds = time.monotonic() - self._started
+        left = tqdm.format_interval(seconds * (self.params["epochs"] - epoch - 1))
+        self._bar.clear()
+        logger.info(
+            "Epoch %d/%d in %.0f s, %s left: %s", epoch + 1, self.params["epochs"], seconds, left, figures
+        )
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._bar.close()
+
+
+def warn_of_collapse(model: keras.Model, data: CaptionDataset) -> None:
+    """Says so when most training photos get one and the same sentence that their captions do not share."""
+    batch = next(iter(data.features("train")))
+    captions = [candidates[0].text for candidates in model.generate(batch, DecodingOptions(beam=1))]
+    ((caption, count),) = Counter(captions).most_common(1)
+    references = Counter(text for texts in batch["captions"].to_list() for text in set(texts))
+    if count > max(len(captions) / 2, 2 * max(references.values())):
+        logger.warning(
+            "The captions have collapsed: %d of %d training photos get %r. Train longer, or check learning_rate.",
+            *(count, len(captions), caption),
+        )

@@ -1,0 +1,125 @@
+"""What `model.fit` minimises. An objective is chosen at `compile`."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import tensorflow as tf
+
+from keras_vscap.decoding.contract import Context, Decoder
+from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.sampling import roll_out, scheduled_sampler
+from tfrecords_tools.pipeline import Batch
+
+
+class Mean(NamedTuple):
+    """Kept as a sum and a count, so that batches and replicas of any size add up rightly."""
+
+    total: tf.Tensor
+    count: tf.Tensor
+
+    @classmethod
+    def of(cls, values: tf.Tensor) -> "Mean":
+        return cls(tf.reduce_sum(tf.cast(values, tf.float32)), tf.cast(tf.size(values), tf.float32))
+
+    @property
+    def value(self) -> tf.Tensor:
+        return tf.math.divide_no_nan(self.total, self.count)
+
+
+class Turn(NamedTuple):
+    """Where training stands."""
+
+    training: bool
+    iteration: tf.Tensor
+    seed: tf.Tensor  # fresh at each step
+    without_gradients: Callable[[], AbstractContextManager] = nullcontext  # for choosing words
+
+
+class Objective(Protocol):
+    def log_names(self, decoder: Decoder) -> list[str]:
+        """The keys of what a call returns."""
+
+    def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
+        """`loss`, which is minimised, and anything else to log."""
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    """The negative log-likelihood of the reference words, for each token.
+
+    `scheduled_sampling` is the share of input words that the model samples itself: a number, or a function of
+    the optimizer's step. `style_dropout` hides the style of that share of captions, so that the model also
+    learns to write with none asked for. Validation uses none of these, and no smoothing.
+    """
+
+    label_smoothing: float = 0.1
+    scheduled_sampling: float | Callable[[tf.Tensor], tf.Tensor] = 0.0
+    tag_weight: float = 0.3
+    style_dropout: float = 0.5
+
+    def log_names(self, decoder: Decoder) -> list[str]:
+        return ["loss", "tag_accuracy"] if decoder.schema.tags else ["loss"]
+
+    def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
+        context, captions = decoder.context(batch, turn.training), batch["captions"]
+        style_seed, sampling_seed = tf.unstack(tf.random.split(turn.seed))
+        styles = caption_styles(batch, self.style_dropout if turn.training else 1.0, style_seed)
+        fed = None
+        if turn.training and self.scheduled_sampling:
+            fed = self._partly_sampled(decoder, context, captions, styles, turn._replace(seed=sampling_seed))
+        forced = teacher_force(decoder, context, captions, styles, fed=fed, training=turn.training)
+        losses = cross_entropy(forced.logits, forced.targets, self.label_smoothing if turn.training else 0.0)
+
+        tag_logits = decoder.tag_logits(forced.notes)
+        if tag_logits is None:
+            return {"loss": Mean.of(losses)}
+        tags = forced.pack(batch["tags"])
+        return {
+            "loss": Mean.of(losses + self.tag_weight * cross_entropy(tag_logits, tags)),
+            "tag_accuracy": Mean.of(tf.argmax(tag_logits, 1, tf.int32) == tags),
+        }
+
+    def _partly_sampled(
+        self, decoder: Decoder, context: Context, captions: tf.Tensor, styles: tf.Tensor, turn: Turn
+    ) -> tf.Tensor:
+        schedule = self.scheduled_sampling
+        rate = tf.cast(schedule(turn.iteration) if callable(schedule) else schedule, tf.float32)
+
+        def sampled() -> tf.Tensor:
+            choose = scheduled_sampler(turn.seed, captions, rate)
+            tokens = roll_out(decoder, context, styles, choose, DecodingOptions()).tokens
+            return tokens[..., : tf.shape(captions)[2]]
+
+        with turn.without_gradients():
+            return tf.cond(rate > 0, sampled, lambda: captions)
+
+
+def caption_styles(batch: Batch, hidden_share: float, seed: tf.Tensor) -> tf.Tensor:
+    """[images, captions], with 0 where there is no style or it is hidden."""
+    if "styles" not in batch:
+        return tf.zeros(tf.shape(batch["captions"])[:2], tf.int32)
+    shown = tf.random.stateless_uniform(tf.shape(batch["styles"]), seed) >= hidden_share
+    return tf.where(shown, batch["styles"], 0)
+
+
+def cross_entropy(logits: tf.Tensor, targets: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
+    """For each row. On a CPU this takes a third of the time of TensorFlow's fused op."""
+    size, places = logits.shape[1], tf.stack([tf.range(tf.size(targets)), targets], axis=1)
+
+    @tf.custom_gradient
+    def losses(logits: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        shifted = logits - tf.reduce_max(logits, axis=1, keepdims=True)
+        wanted = (1 - smoothing) * tf.gather_nd(shifted, places) + smoothing * tf.reduce_mean(shifted, axis=1)
+        weights = tf.exp(shifted)
+        totals = tf.reduce_sum(weights, axis=1)
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            spread = weights * (upstream / totals)[:, None] - (upstream * smoothing / size)[:, None]
+            return tf.tensor_scatter_nd_sub(spread, places, upstream * (1 - smoothing))
+
+        return tf.math.log(totals) - wanted, gradient
+
+    return losses(logits)

@@ -1,0 +1,95 @@
+"""Self-critical sequence training (SCST)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap.decoding.contract import Context, Decoder
+from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.perturbation import perturbing_sampler
+from keras_vscap.decoding.rules import never_emitted
+from keras_vscap.decoding.sampling import greedy, roll_out, sampler
+from keras_vscap.metrics.diversity import DANGLING_WORDS
+from keras_vscap.metrics.rewards import Judge, Reward
+from keras_vscap.text import END, FIRST_WORD
+from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.training.objectives import CrossEntropy, Mean, Turn, cross_entropy
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.pipeline import Batch
+
+PLAIN = DecodingOptions()
+
+
+@dataclass(frozen=True)
+class SelfCritical:
+    """L = −(r(sample) − b) Σ log P(word), over `samples` captions for each image.
+
+    The baseline b is the mean reward of the image's other samples, or that of its greedy caption.
+    `gamma` turns state perturbation on. `xe_weight` adds that much cross-entropy on the references.
+    """
+
+    reward: Reward
+    samples: int = 5
+    baseline: Literal["mean", "greedy"] = "mean"
+    gamma: float | None = None
+    xe_weight: float = 0.0
+    dropout: bool = False
+
+    def __post_init__(self) -> None:
+        if self.baseline not in ("mean", "greedy"):
+            raise InputError(f"baseline must be mean or greedy, not {self.baseline!r}.")
+        if self.samples < (2 if self.baseline == "mean" else 1):
+            raise InputError(f"{self.samples} samples are too few for the {self.baseline} baseline.")
+
+    def log_names(self, decoder: Decoder) -> list[str]:
+        swaps = [] if self.gamma is None else ["swap_rate"]
+        return ["loss", "reward", "baseline", "entropy", "bad_endings", *swaps]
+
+    def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
+        training = turn.training and self.dropout
+        context, judge = decoder.context(batch, training), self.reward.against(batch["captions"])
+        styles = tf.zeros([context.images, self.samples], tf.int32)
+        if self.gamma is None:
+            choose = sampler(turn.seed, PLAIN)
+        else:
+            choose = perturbing_sampler(decoder, context, judge, self.gamma, turn.seed)
+        with turn.without_gradients():
+            samples, swaps = roll_out(decoder, context, styles, choose, PLAIN)
+            rewards = judge(samples)  # [images, samples]
+            baselines = self._baselines(decoder, context, judge, rewards)
+
+        forced = teacher_force(decoder, context, samples, styles, training=training)
+        logits = forced.logits + never_emitted(forced.logits.shape[1])  # the distribution that was sampled
+        loss = Mean.of(forced.pack(rewards - baselines) * cross_entropy(logits, forced.targets))
+        if self.xe_weight:
+            reference_loss = CrossEntropy()(decoder, batch, turn)["loss"].value
+            loss = Mean(loss.total + self.xe_weight * reference_loss * loss.count, loss.count)
+        logs = {
+            "loss": loss,
+            "reward": Mean.of(rewards),
+            "baseline": Mean.of(baselines),
+            "entropy": Mean.of(_entropy(tf.stop_gradient(logits))),
+            "bad_endings": Mean.of(_ends_badly(samples, decoder.schema.vocabulary)),
+            "swap_rate": Mean(swaps, loss.count),
+        }
+        return {name: logs[name] for name in self.log_names(decoder)}
+
+    def _baselines(self, decoder: Decoder, context: Context, judge: Judge, rewards: tf.Tensor) -> tf.Tensor:
+        if self.baseline == "mean":
+            return (tf.reduce_sum(rewards, 1, keepdims=True) - rewards) / (self.samples - 1)
+        no_style = tf.zeros([context.images, 1], tf.int32)
+        return judge(roll_out(decoder, context, no_style, greedy, PLAIN).tokens)
+
+
+def _entropy(logits: tf.Tensor) -> tf.Tensor:
+    log_probabilities = tf.nn.log_softmax(logits)
+    return -tf.reduce_sum(tf.exp(log_probabilities) * log_probabilities, axis=1)
+
+
+def _ends_badly(captions: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:
+    """True where a caption ends on a word like "a" or "with"."""
+    dangling = np.array([False] * FIRST_WORD + [word.key in DANGLING_WORDS for word in vocabulary.words])
+    return tf.reduce_any(tf.gather(dangling, captions[..., :-1]) & (captions[..., 1:] == END), axis=2)

@@ -1,0 +1,74 @@
+"""The frozen image encoder: a backbone, and the regions pooled from it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap.vision.backbones import IMAGE_SHAPE, IMAGE_SIZE, load_backbone
+from keras_vscap.vision.regions import WHOLE_PHOTO, Grid, RegionProposer, pool
+from keras_vscap.vision.weights import Pretrained
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.records import Regions
+
+PREPROCESSING = "upright, alpha over white, whole photo squashed with an antialiased bicubic filter"
+
+
+class ImageEncoder:
+    """Region 0 is the whole photo, so that every photo has one. The proposer's boxes follow it."""
+
+    image_size = IMAGE_SIZE
+
+    def __init__(self, pretrained: Pretrained, proposer: RegionProposer) -> None:
+        self.backbone = load_backbone(pretrained)
+        self.proposer = proposer
+        # On a CPU one photo at a time stays in cache, and its features cannot depend on its batch.
+        self.batch_size = 32 if tf.config.list_physical_devices("GPU") else 1
+        decisive = {
+            "checksum": pretrained.checksum,
+            "image_size": IMAGE_SIZE,
+            "preprocessing": PREPROCESSING,
+            "regions": proposer.description,
+        }
+        self.description: dict[str, Any] = {
+            "backbone": pretrained.name,
+            "revision": pretrained.revision,
+            **decisive,
+            "feature_size": self.backbone.outputs[1].shape[-1],
+            "identity": hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16],
+        }
+        signature = tf.TensorSpec([None, *IMAGE_SHAPE], tf.uint8)
+        self._encode = tf.function(self.features, autograph=False).get_concrete_function(signature)
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any], backbone: str | None = None) -> "ImageEncoder":
+        """The encoder that a model or data set names. `backbone` says where its weights are now."""
+        pretrained = Pretrained.find(backbone or description["backbone"], description["revision"])
+        encoder = cls(pretrained, Grid(description["regions"]["side"]))
+        if encoder.description["identity"] != description["identity"]:
+            raise InputError(
+                f"The weights of {pretrained.name} are not those that the model was trained with. "
+                "Give --backbone the original ones."
+            )
+        return encoder
+
+    def features(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        """From [images, size, size, 3] in 0..255 to what a captioner reads. Core ops only, for export."""
+        pixels = tf.cast(pixels, tf.float32)
+        feature_map, whole = self.backbone(pixels)
+        boxes, mask = self.proposer(pixels)
+        return {
+            "regions": tf.concat([whole[:, None], pool(feature_map, boxes)], axis=1),
+            "boxes": tf.concat([tf.zeros_like(boxes[:, :1]) + WHOLE_PHOTO, boxes], axis=1),
+            "mask": tf.concat([tf.ones_like(mask[:, :1]), mask], axis=1),
+        }
+
+    def __call__(self, pixels: np.ndarray) -> list[Regions]:
+        found = {name: values.numpy() for name, values in self._encode(tf.constant(pixels)).items()}
+        return [
+            Regions(vectors[kept], boxes[kept])
+            for vectors, boxes, kept in zip(found["regions"], found["boxes"], found["mask"], strict=True)
+        ]

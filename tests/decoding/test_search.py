@@ -1,0 +1,122 @@
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.sampling import greedy, roll_out, scheduled_sampler
+from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
+from tests.toys import toy_batch, toy_model, toy_schema
+from tfrecords_tools.errors import InputError
+
+WORDS, LENGTH, SEED = 3, 3, tf.constant([1, 2])
+SENTENCES = [
+    words
+    for length in range(1, LENGTH + 1)
+    for words in itertools.product(range(FIRST_WORD, FIRST_WORD + WORDS), repeat=length)
+]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return toy_model(schema=toy_schema(WORDS, LENGTH))
+
+
+@pytest.fixture(scope="module")
+def batch(model):
+    return toy_batch(model.schema)
+
+
+@pytest.fixture(scope="module")
+def every_score(model, batch):
+    """The log-probability of every possible caption of each image."""
+    tokens = [[*words, END] + [PAD] * (LENGTH - len(words)) for words in SENTENCES]
+    return model(batch | {"captions": tf.constant([tokens] * 3)}).numpy()
+
+
+def search(model, batch, **options):
+    found = model.search(batch, DecodingOptions(**options), SEED)
+    sentences = [[tuple(row[row >= FIRST_WORD]) for row in image] for image in found["tokens"].numpy()]
+    return sentences, found["scores"].numpy()
+
+
+def repeats(words, order):
+    ngrams = [words[start : start + order] for start in range(len(words) - order + 1)]
+    return len(set(ngrams)) < len(ngrams)
+
+
+@pytest.mark.parametrize(
+    ("options", "allowed"),
+    [
+        ({}, lambda words: True),
+        ({"length_penalty": 1.0}, lambda words: True),
+        ({"min_length": 2, "max_length": 2}, lambda words: len(words) == 2),
+        ({"no_repeat_ngram": 1, "length_penalty": 2.0}, lambda words: not repeats(words, 1)),
+        ({"no_repeat_ngram": 2, "min_length": 3}, lambda words: len(words) == 3 and not repeats(words, 2)),
+    ],
+)
+def test_a_wide_beam_equals_exhaustive_search(model, batch, every_score, options, allowed):
+    kept = [number for number, words in enumerate(SENTENCES) if allowed(words)]
+    sentences, scores = search(model, batch, beam=64, n_best=len(kept), **options)
+    for image, exact in enumerate(every_score):
+        power = options.get("length_penalty", 0)
+        ranked = sorted(kept, key=lambda n: -exact[n] / (len(SENTENCES[n]) + 1) ** power)  # noqa: B023
+        assert sentences[image] == [SENTENCES[number] for number in ranked]
+        np.testing.assert_allclose(scores[image], exact[ranked], atol=1e-4)
+
+
+def test_three_ways_of_being_greedy_agree(model, batch):
+    styles = tf.zeros([3, 1], tf.int32)
+    rolled = roll_out(model, model.context(batch), styles, greedy, DecodingOptions()).tokens
+    np.testing.assert_array_equal(model.search(batch, DecodingOptions(beam=1))["tokens"], rolled)
+    assert search(model, batch, sample=True, top_k=1)[0] == search(model, batch, beam=1)[0]
+    assert search(model, batch, sample=True, top_p=1e-6)[0] == search(model, batch, beam=1)[0]
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1.0, 3.0])
+def test_samples_follow_the_model(batch, temperature):
+    model = toy_model(schema=toy_schema(WORDS, max_length=1))
+    model.to_words.kernel.assign(0 * model.to_words.kernel)
+    model.to_words.bias.assign([9, 9, 0, 9, 0, 1, 2])
+    sentences, _ = search(model, batch, sample=True, n_best=256, temperature=temperature)
+    counts = Counter(itertools.chain(*sentences))
+    expected = np.exp(np.arange(3) / temperature) / np.exp(np.arange(3) / temperature).sum()
+    np.testing.assert_allclose([counts[(FIRST_WORD + n,)] / 768 for n in range(3)], expected, atol=0.06)
+
+
+@pytest.mark.parametrize(
+    "options", [{"beam": 1}, {"beam": 4, "n_best": 4}, {"sample": True, "temperature": 100}]
+)
+def test_special_tokens_are_never_emitted(batch, options):
+    model = toy_model(schema=toy_schema(WORDS, LENGTH))
+    model.to_words.bias.assign([30, 30, 20, 30, 0, 0, 0])
+    tokens = model.search(batch, DecodingOptions(**options), SEED)["tokens"].numpy()
+    assert not np.isin(tokens, [START, UNKNOWN]).any()
+    assert (tokens[..., 0] >= FIRST_WORD).all()
+    assert ((tokens == END).sum(-1) == 1).all()
+
+
+def test_n_best_stops_at_the_captions_that_exist(model, batch):
+    found = model.generate(batch, DecodingOptions(n_best=8, max_length=1))
+    assert [sorted(candidate.text for candidate in image) for image in found] == [["W0", "W1", "W2"]] * 3
+
+
+def test_scheduled_sampling_keeps_lengths_and_swaps_at_its_rate():
+    model = toy_model(schema=toy_schema(40, 8))
+    batch = toy_batch(model.schema, images=20, captions=10)
+    captions, styles = batch["captions"].numpy(), tf.zeros([20, 10], tf.int32)
+    for rate in (0.0, 0.3):
+        choose = scheduled_sampler(SEED, batch["captions"], rate)
+        fed = roll_out(model, model.context(batch), styles, choose, DecodingOptions()).tokens.numpy()
+        np.testing.assert_array_equal(fed >= FIRST_WORD, captions >= FIRST_WORD)
+        assert (fed != captions)[captions >= FIRST_WORD].mean() == pytest.approx(rate, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "options", [{"beam": 0}, {"min_length": 5, "max_length": 4}, {"top_k": 3}, {"baem": 2}]
+)
+def test_senseless_options_are_refused(options):
+    with pytest.raises(InputError, match=f"{next(iter(options))}"):
+        DecodingOptions.of(options)

@@ -1,0 +1,74 @@
+"""Tiny models and random batches."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap import VSLSTM
+from keras_vscap.schema import Schema
+from keras_vscap.text import END, FIRST_WORD
+from keras_vscap.text.usage import Word
+from keras_vscap.text.vocabulary import Vocabulary
+
+FEATURE_SIZE = 6
+SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4}
+
+
+def toy_schema(words=6, max_length=5, **labels):
+    entries = tuple(Word(f"w{n}", f"w{n}", f"W{n}", False, False) for n in range(words))
+    return Schema(
+        {"identity": "toy", "feature_size": FEATURE_SIZE}, Vocabulary(entries, max_length), **labels
+    )
+
+
+def scramble(layer, seed=0, scale=0.6):
+    """Random weights everywhere, so that no zero bias or unit gain hides a mistake."""
+    random = np.random.default_rng(seed)
+    for weight in layer.weights:
+        values = random.normal(0, scale, weight.shape)
+        weight.assign(np.abs(values) + 0.5 if "variance" in weight.name else values)
+    return layer
+
+
+def toy_model(family=VSLSTM, schema=None, seed=0, **settings):
+    keras.utils.set_random_seed(seed)
+    sizes = {name: size for name, size in SIZES.items() if name in family.Settings.names()}
+    return scramble(family(schema or toy_schema(), **sizes | settings), seed)
+
+
+def toy_batch(schema, images=3, regions=4, captions=2, seed=0):
+    """Region counts and caption lengths vary, and the last image lacks its last caption."""
+    random = np.random.default_rng(seed)
+    limit = schema.vocabulary.max_length
+    tokens = np.zeros((images, captions, limit + 1), np.int32)
+    for row in tokens.reshape(-1, limit + 1)[: -1 if captions > 1 else None]:
+        length = random.integers(1, limit + 1)
+        row[:length], row[length] = random.integers(FIRST_WORD, len(schema.vocabulary), length), END
+    batch = {
+        "regions": random.normal(size=(images, regions, FEATURE_SIZE)).astype(np.float32),
+        "mask": np.arange(regions) < regions - np.arange(images)[:, None] % regions,
+        "captions": tokens,
+    }
+    if schema.styles:
+        batch["styles"] = random.integers(0, len(schema.styles) + 1, (images, captions), np.int32)
+    if schema.tags:
+        batch["tags"] = random.integers(0, len(schema.tags), tokens.shape, np.int32)
+    return {name: tf.constant(values) for name, values in batch.items()}
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def affine(layer, x):
+    return x @ layer.kernel.numpy() + (layer.bias.numpy() if layer.use_bias else 0)
+
+
+def lstm(gates, carry):
+    write, keep, candidate, show = np.split(gates, 4, axis=-1)
+    carry = sigmoid(keep) * carry + sigmoid(write) * np.tanh(candidate)
+    return sigmoid(show) * np.tanh(carry), carry

@@ -1,0 +1,128 @@
+"""What a prepared data set holds, read without TensorFlow."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike, write_text
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "manifest.json"
+SHARD_FOLDER = "shards"
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An image with all its captions: a record without the features."""
+
+    image: str
+    image_id: int | str | None
+    captions: list[str]
+    styles: list[str]  # one for each caption, empty where it has none
+    digest: str  # of the bytes that the features came from
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    split: str
+    records: int
+    size: int  # bytes
+
+    def records_path(self, folder: Path) -> Path:
+        return folder / SHARD_FOLDER / f"{self.name}.tfrecord"
+
+    def index_path(self, folder: Path) -> Path:
+        return folder / SHARD_FOLDER / f"{self.name}.json"
+
+
+@dataclass(frozen=True)
+class ShardIndex:
+    """Stands beside each shard, so that captions can be read and features reused without a pass over it."""
+
+    shard: Shard
+    features: str  # the identity of the encoder
+    entries: list[Entry]
+    spans: list[tuple[int, int]]  # each record's offset and length
+    skipped: dict[str, str]  # image -> why it has no record
+
+    @classmethod
+    def read(cls, path: Path) -> "ShardIndex":
+        try:
+            stored = json.loads(path.read_bytes())
+            entries = [Entry(**entry) for entry in stored["entries"]]
+            return cls(**stored | {"shard": Shard(**stored["shard"]), "entries": entries})
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise InputError(
+                f"{path} is missing or damaged. Run `vscap prepare` again to mend it."
+            ) from error
+
+    def write(self, folder: Path) -> None:
+        write_text(self.shard.index_path(folder), json.dumps(asdict(self), ensure_ascii=False))
+
+
+@dataclass(frozen=True)
+class Manifest:
+    folder: Path
+    encoder: dict[str, Any]  # says what made the features; `feature_size` is their width
+    shards: list[Shard]
+    photos: str | None  # the folder that the photos came from
+    skipped: dict[str, str]
+
+    @classmethod
+    def read(cls, folder: PathLike) -> "Manifest":
+        path = Path(folder) / MANIFEST_NAME
+        if not path.is_file():
+            raise InputError(f"{folder} is not a finished data set. Make one with `vscap prepare`.")
+        try:
+            stored = json.loads(path.read_bytes())
+            version = stored.pop("format_version")
+            if version <= FORMAT_VERSION:
+                return cls(Path(folder), **stored | {"shards": [Shard(**s) for s in stored["shards"]]})
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(f"{path} is damaged. Run `vscap prepare --overwrite` to mend it.") from error
+        raise InputError(f"{folder} has data set format {version}, which is too new. Upgrade keras-vscap.")
+
+    def write(self) -> None:
+        stored = {"format_version": FORMAT_VERSION, **asdict(self)}
+        del stored["folder"]
+        write_text(self.folder / MANIFEST_NAME, json.dumps(stored, indent=1))
+
+    @property
+    def digest(self) -> str:
+        """Changes with any photo, caption, split or encoder, since shards are named after their contents."""
+        return hashlib.sha256(" ".join(shard.name for shard in self.shards).encode()).hexdigest()[:16]
+
+    def count(self, split: str) -> int:
+        return sum(shard.records for shard in self.shards if shard.split == split)
+
+    def entries(self, split: str) -> Iterator[Entry]:
+        for shard in self._shards_of(split):
+            yield from ShardIndex.read(shard.index_path(self.folder)).entries
+
+    def record_files(self, split: str) -> list[str]:
+        """The split's files, checked to be whole."""
+        shards = self._shards_of(split)
+        for shard in shards:
+            if not is_whole(shard, self.folder):
+                raise InputError(
+                    f"{shard.records_path(self.folder)} is missing or cut off. "
+                    "Run `vscap prepare` again to mend it."
+                )
+        return [str(shard.records_path(self.folder)) for shard in shards]
+
+    def _shards_of(self, split: str) -> list[Shard]:
+        if not self.count(split):
+            present = ", ".join(name for name in SPLITS if self.count(name))
+            raise InputError(f"{self.folder} has no {split!r} split. It has: {present}.")
+        return [shard for shard in self.shards if shard.split == split]
+
+
+def is_whole(shard: Shard, folder: Path) -> bool:
+    path = shard.records_path(folder)
+    return path.is_file() and path.stat().st_size == shard.size

@@ -1,0 +1,85 @@
+"""The layout of one record, written and read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.manifest import Entry
+
+STORED_TYPE = np.dtype("<f2")  # half the disk and reading time of float32, with no loss in scores
+
+
+class Regions(NamedTuple):
+    """One image's features."""
+
+    vectors: np.ndarray  # [regions, feature size]
+    boxes: np.ndarray  # [regions, 4]: left, top, right and bottom, as shares of the photo's sides
+
+
+def serialize(entry: Entry, regions: Regions) -> bytes:
+    from official.vision.data.tfrecord_lib import (
+        convert_to_feature,  # slow to import, and only writers need it
+    )
+
+    with np.errstate(over="ignore"):
+        vectors = regions.vectors.astype(STORED_TYPE)
+    if not np.isfinite(vectors).all():
+        raise InputError("its features are not finite in float16")
+    fields = {
+        "image": entry.image.encode(),
+        "captions": [caption.encode() for caption in entry.captions],
+        "styles": [style.encode() for style in entry.styles],
+        "regions": vectors.tobytes(),
+        "boxes": regions.boxes.astype("<f4").tobytes(),
+    }
+    features = tf.train.Features(feature={name: convert_to_feature(value) for name, value in fields.items()})
+    return tf.train.Example(features=features).SerializeToString(deterministic=True)
+
+
+def stored_regions(record: bytes) -> Regions:
+    fields = tf.train.Example.FromString(record).features.feature
+    boxes = np.frombuffer(fields["boxes"].bytes_list.value[0], "<f4").reshape(-1, 4)
+    return Regions(
+        np.frombuffer(fields["regions"].bytes_list.value[0], STORED_TYPE).reshape(len(boxes), -1), boxes
+    )
+
+
+def parse(records: tf.Tensor, feature_size: int) -> dict[str, tf.Tensor]:
+    """Parses a batch. Regions are padded and masked; captions and styles stay ragged text."""
+    one, many = (
+        tf.io.FixedLenFeature([], tf.string),
+        tf.io.RaggedFeature(tf.string, row_splits_dtype=tf.int64),
+    )
+    fields = tf.io.parse_example(
+        records, {"image": one, "regions": one, "boxes": one, "captions": many, "styles": many}
+    )
+    counts = tf.strings.length(fields["boxes"]) // (4 * tf.float32.size)
+    most = tf.reduce_max(counts)
+
+    def padded(name: str, dtype: tf.DType, width: int) -> tf.Tensor:
+        # Padded decoding has no float16 kernel, so it goes through bytes.
+        raw = tf.io.decode_raw(fields[name], tf.uint8, fixed_length=most * width * dtype.size)
+        return tf.cast(tf.bitcast(tf.reshape(raw, [-1, most, width, dtype.size]), dtype), tf.float32)
+
+    return fields | {
+        "regions": padded("regions", tf.as_dtype(STORED_TYPE), feature_size),  # [images, regions, size]
+        "boxes": padded("boxes", tf.float32, 4),
+        "mask": tf.sequence_mask(counts, most),  # [images, regions]
+    }
+
+
+def as_batch(images: Sequence[Regions]) -> dict[str, tf.Tensor]:
+    """What `parse` would give had these been stored, rounding included, so that both give one caption."""
+    counts = [len(regions.boxes) for regions in images]
+
+    def padded(parts: Sequence[np.ndarray]) -> tf.Tensor:
+        return tf.RaggedTensor.from_row_lengths(np.concatenate(parts, dtype=np.float32), counts).to_tensor()
+
+    return {
+        "regions": padded([regions.vectors.astype(STORED_TYPE) for regions in images]),
+        "boxes": padded([regions.boxes for regions in images]),
+        "mask": tf.sequence_mask(counts),
+    }

@@ -1,0 +1,82 @@
+"""Where a data set's features come from."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import numpy as np
+
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike
+from tfrecords_tools.manifest import Entry
+from tfrecords_tools.photos import Photo, PhotoFolder, load_photo
+from tfrecords_tools.records import Regions
+
+ENCODING_THREADS = 3  # one decodes while others keep the cores busy
+
+
+class FeatureSource(Protocol):
+    description: dict[str, Any]  # goes into the manifest; `identity` is equal where features are
+    photos: str | None
+
+    def digest(self, image: str, image_id: int | str | None) -> str:
+        """Changes when the image's features would. Raises InputError if the image is not there."""
+
+    def regions(self, entries: Sequence[Entry]) -> Iterator[Regions | InputError]:
+        """Each image's features in order, or why it has none."""
+
+
+class PhotoEncoder(Protocol):
+    description: dict[str, Any]
+    image_size: int
+    batch_size: int
+
+    def __call__(self, pixels: np.ndarray) -> list[Regions]:
+        """Encodes uint8 [images, size, size, 3]."""
+
+
+def encode_photos(photos: Sequence[Photo], encoder: PhotoEncoder) -> Iterator[Regions | InputError]:
+    """Each photo's features in order. A photo that cannot be read gives its error, and the rest go on."""
+
+    def encode(start: int) -> list[Regions | InputError]:
+        loaded = [
+            _attempt(load_photo, p, encoder.image_size) for p in photos[start : start + encoder.batch_size]
+        ]
+        readable = [pixels for pixels in loaded if not isinstance(pixels, InputError)]
+        encoded = iter(encoder(np.stack(readable)) if readable else [])
+        return [pixels if isinstance(pixels, InputError) else next(encoded) for pixels in loaded]
+
+    pool = ThreadPoolExecutor(ENCODING_THREADS)
+    try:
+        for results in pool.map(encode, range(0, len(photos), encoder.batch_size)):
+            yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _attempt(function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray | InputError:
+    try:
+        return function(*arguments)
+    except InputError as error:
+        return error
+
+
+class EncodedPhotos:
+    """Features computed from a folder of photos."""
+
+    def __init__(self, folder: PathLike, encoder: PhotoEncoder) -> None:
+        self._folder = PhotoFolder(folder)
+        self._encoder = encoder
+        self.description = encoder.description
+        self.photos: str | None = str(folder)
+
+    def digest(self, image: str, image_id: int | str | None) -> str:
+        try:
+            with self._folder.locate(image).open("rb") as photo:
+                return hashlib.file_digest(photo, "sha256").hexdigest()[:32]
+        except OSError as error:
+            raise InputError(f"{image} cannot be read: {error.strerror}") from error
+
+    def regions(self, entries: Sequence[Entry]) -> Iterator[Regions | InputError]:
+        return encode_photos([self._folder.locate(entry.image) for entry in entries], self._encoder)

@@ -1,0 +1,124 @@
+"""Turns captions and a source of features into a data set."""
+
+import hashlib
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from tfrecords_tools.captions import Caption
+from tfrecords_tools.errors import InputError, some_of
+from tfrecords_tools.files import PathLike, sole_writer, visible_entries
+from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, Shard
+from tfrecords_tools.shards import ShardStore, shard_name
+from tfrecords_tools.sources import FeatureSource
+
+logger = logging.getLogger(__name__)
+
+SHARD_RECORDS = 256  # little is lost to an interruption, and shuffling the shards mixes well
+SHARD_FILE = re.compile(r"(\.draft-)?(train|val|test)-[0-9a-f]{16}\.(tfrecord|json)")
+
+
+def write_dataset(
+    captions: Sequence[Caption],
+    splits: Mapping[str, str],
+    source: FeatureSource,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+) -> Manifest:
+    """Writes the images that `splits` names. The same call carries on after an interruption."""
+    folder = Path(out)
+    if (present := visible_entries(folder)) and not (folder / SHARD_FOLDER).is_dir():
+        raise InputError(f"{folder} holds other files ({some_of(present)}). Choose a new or empty --out.")
+    entries, skipped = _gather(captions, splits, source)
+    _require_most(skipped, len(splits))
+    _report_shared_photos(entries)
+    plan = [
+        (split, entries[split][start : start + SHARD_RECORDS])
+        for split in SPLITS
+        for start in range(0, len(entries[split]), SHARD_RECORDS)
+    ]
+
+    with sole_writer(folder):
+        if (folder / MANIFEST_NAME).exists() and not overwrite:
+            planned = [shard_name(split, part, source) for split, part in plan]
+            if planned != [shard.name for shard in Manifest.read(folder).shards]:
+                raise InputError(
+                    f"{folder} holds a different data set. Choose another --out, or add --overwrite "
+                    "to update it; photos that it already holds are not encoded again."
+                )
+        store, shards = ShardStore(folder, source), []
+        with tqdm(
+            total=len(splits) - len(skipped), unit=" photos", desc="Encoding", disable=None
+        ) as progress:
+            for split, part in plan:
+                index = store.ensure(split, part, progress.update)
+                shards.append(index.shard)
+                skipped |= index.skipped
+        _require_most(skipped, len(splits))
+        photos = source.photos and str(Path(source.photos).resolve())
+        manifest = Manifest(folder, source.description, shards, photos, skipped)
+        manifest.write()
+        _remove_other_shards(folder, shards)
+    if skipped:
+        logger.warning(
+            "Skipped %d of %d photos; %s lists them all. %s",
+            *(len(skipped), len(splits), MANIFEST_NAME, _name_skipped(skipped)),
+        )
+    return manifest
+
+
+def _gather(
+    captions: Sequence[Caption], splits: Mapping[str, str], source: FeatureSource
+) -> tuple[dict[str, list[Entry]], dict[str, str]]:
+    by_image = defaultdict(list)
+    for caption in captions:
+        if caption.image in splits:
+            by_image[caption.image].append(caption)
+    entries: dict[str, list[Entry]] = {split: [] for split in SPLITS}
+    skipped = {}
+    # Hashed order mixes files that are sorted by subject.
+    for image in sorted(by_image, key=lambda name: hashlib.sha256(name.encode()).digest()):
+        own = by_image[image]
+        try:
+            digest = source.digest(image, own[0].image_id)
+        except InputError as error:
+            skipped[image] = str(error)
+            continue
+        texts, styles = [caption.text for caption in own], [caption.style or "" for caption in own]
+        entries[splits[image]].append(Entry(image, own[0].image_id, texts, styles, digest))
+    return entries, skipped
+
+
+def _require_most(skipped: Mapping[str, str], total: int) -> None:
+    if not total:
+        raise InputError("No captioned photo is in any split. Check the list files.")
+    if len(skipped) > total / 2:
+        raise InputError(f"{len(skipped)} of {total} photos cannot be used. {_name_skipped(skipped, 2)}")
+
+
+def _name_skipped(skipped: Mapping[str, str], limit: int = 5) -> str:
+    return some_of((why if image in why else f"{image}: {why}" for image, why in skipped.items()), limit)
+
+
+def _report_shared_photos(entries: Mapping[str, list[Entry]]) -> None:
+    first_seen: dict[str, tuple[str, str]] = {}
+    shared = []
+    for split in SPLITS:
+        for entry in entries[split]:
+            other_split, other = first_seen.setdefault(entry.digest, (split, entry.image))
+            if other_split != split:
+                shared.append(f"{other} ({other_split}) = {entry.image} ({split})")
+    if shared:
+        logger.warning("Identical photos in different splits flatter the scores: %s", some_of(shared))
+
+
+def _remove_other_shards(folder: Path, shards: Sequence[Shard]) -> None:
+    names = {shard.name for shard in shards}
+    for path in (folder / SHARD_FOLDER).iterdir():
+        if SHARD_FILE.fullmatch(path.name) and path.stem not in names:
+            path.unlink()
