@@ -28,10 +28,7 @@ def check_unwritten(paths: Sequence[Path], overwrite: bool) -> None:
 
 def write_table(path: Path, captions: Mapping[Path, str]) -> None:
     # The byte-order mark tells a spreadsheet that this is UTF-8.
-    with (
-        replacing(path) as draft,
-        draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
+    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         rows = ([_inert(str(photo)), _inert(text)] for photo, text in captions.items())
         csv.writer(file).writerows([["image", "caption"], *rows])
 

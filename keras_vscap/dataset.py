@@ -1,14 +1,14 @@
 """A prepared data set, as batches for `model.fit`."""
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import tensorflow as tf
 
+from keras_vscap.labels import Labels
 from keras_vscap.schema import Schema
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
-from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import Batch, read_batches
@@ -27,21 +27,19 @@ class CaptionDataset:
     def __init__(self, path: PathLike, *, schema: Schema | None = None, **settings: Any) -> None:
         self.manifest = Manifest.read(path)
         self.settings = TextSettings.of(settings)
+        self.labels = cache(lambda split: Labels(self.manifest, split, self.schema.vocabulary))
         if schema is not None:
-            self._check_features(schema)
+            self.manifest.check_features(schema.encoder)
             self.schema = schema
 
     @cached_property
     def schema(self) -> Schema:
         return Schema(self.manifest.encoder, Vocabulary.learn(self.captions("train"), self.settings))
 
-    def _check_features(self, schema: Schema) -> None:
-        ours, theirs = self.manifest.encoder, schema.encoder
-        if ours["identity"] != theirs["identity"]:
-            raise InputError(
-                f"{self.manifest.folder} holds other features ({_summary(ours)}) than the model reads "
-                f"({_summary(theirs)}). Prepare the data with the model's backbone and regions."
-            )
+    def add_labels(self) -> Schema:
+        """From now on, batches have the `styles` and `tags` that can be had. Tagging is done once, and kept."""
+        self.schema = self.labels("train").extend(self.schema)
+        return self.schema
 
     def count(self, split: str) -> int:
         return self.manifest.count(split)
@@ -52,22 +50,21 @@ class CaptionDataset:
     def captions(self, split: str) -> list[str]:
         return [caption for entry in self.manifest.entries(split) for caption in entry.captions]
 
-    def batches(
-        self, split: str, batch_size: int = BATCH_SIZE, *, seed: int | None = None
-    ) -> tf.data.Dataset:
+    def batches(self, split: str, batch_size: int = BATCH_SIZE, *, seed: int | None = None) -> tf.data.Dataset:
         """One epoch. The training split is shuffled, and repeated if it is too small to fill 30 steps.
 
         A batch has `regions`, `boxes` and `mask` [images, regions, ...], `captions` [images, captions, length]
-        with zeros for padding, and `image` and `fingerprint` [images].
+        with zeros for padding, and `image` and the `fingerprints` of the schemas that it suits.
         """
-        schema = self.schema
+        unlabelled = Schema(self.schema.encoder, self.schema.vocabulary)
+        suited = tf.constant([[self.schema.fingerprint, unlabelled.fingerprint]], tf.int64)
+        read_labels = self.labels(split).reader(self.schema) if self.schema.styles or self.schema.tags else None
 
         def finish(batch: Batch) -> Batch:
             kept = {name: batch[name] for name in ("image", "regions", "boxes", "mask")}
-            return kept | {
-                "captions": self._as_ids(batch["captions"]),
-                "fingerprint": tf.fill(tf.shape(batch["image"]), tf.constant(schema.fingerprint, tf.int64)),
-            }
+            ids = self._as_ids(batch["captions"])
+            labels = read_labels(batch, ids) if read_labels else {}
+            return kept | labels | {"captions": ids, "fingerprints": tf.tile(suited, [tf.shape(ids)[0], 1])}
 
         if split != "train":
             return read_batches(self.manifest, split, batch_size, finish)
@@ -88,8 +85,3 @@ class CaptionDataset:
 
     def _as_ids(self, captions: tf.RaggedTensor) -> tf.Tensor:
         return captions.with_values(self.schema.vocabulary.encode(captions.values)).to_tensor()
-
-
-def _summary(encoder: dict[str, Any]) -> str:
-    regions = " ".join(str(value) for value in list(encoder["regions"].values())[:2])
-    return f"{encoder['backbone']}, {regions}, {encoder['identity']}"

@@ -28,20 +28,12 @@ class SplitCaptions:
         )
 
     def write_coco_results(self, path: PathLike) -> None:
-        rows = [
-            {"image_id": self.image_ids.get(image, image), "caption": text}
-            for image, text in self.results.items()
-        ]
+        rows = [{"image_id": self.image_ids.get(image, image), "caption": text} for image, text in self.results.items()]
         write_text(Path(path), json.dumps(rows))
 
 
 def evaluate(
-    model: PhotoCaptioner | PathLike,
-    data: PathLike,
-    split: str = "test",
-    *,
-    meteor: bool = True,
-    **options: Any,
+    model: PhotoCaptioner | PathLike, data: PathLike, split: str = "test", *, meteor: bool = True, **options: Any
 ) -> Report:
     """`options` are `DecodingOptions`. The report's `scores` are ×100, and its `results` are the captions."""
     captioner = model if isinstance(model, PhotoCaptioner) else load_model(model)

@@ -1,4 +1,4 @@
-"""Says what a caption file, a data set or a model holds, without TensorFlow."""
+"""Says what a caption file, a data set or a model holds."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -49,7 +49,8 @@ def _is_dataset(path: Path) -> bool:
 
 
 def _is_model(path: Path) -> bool:
-    return (path / model_file.RUN_MODEL).is_file() or path.suffix.lower() == ".keras"
+    inside = (model_file.RUN_MODEL, "saved_model.pb", "[0-9]*/saved_model.pb")
+    return path.suffix.lower() in (".keras", ".tflite", ".onnx") or any(any(path.glob(name)) for name in inside)
 
 
 def _dataset_facts(manifest: Manifest) -> dict[str, Any]:
@@ -72,6 +73,10 @@ def _dataset_facts(manifest: Manifest) -> dict[str, Any]:
 
 
 def _model_facts(path: Path) -> dict[str, Any]:
+    from keras_vscap.runtime import runtime_for  # caption files need no NumPy
+
+    if runtime := runtime_for(path):
+        return runtime(path).description
     family, config = model_file.read_config(path)
     schema = config["schema"]
     return {

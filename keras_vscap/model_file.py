@@ -19,9 +19,7 @@ def locate(model: PathLike) -> Path:
     if (path / RUN_MODEL).is_file():
         return path / RUN_MODEL
     if not path.exists():
-        raise InputError(
-            f"There is no model at {model}. Give a run folder, a .keras file or an exported model."
-        )
+        raise InputError(f"There is no model at {model}. Give a run folder, a .keras file or an exported model.")
     return path
 
 
@@ -38,6 +36,4 @@ def read_config(path: Path) -> tuple[str, dict[str, Any]]:
 
 def check_version(config: dict[str, Any]) -> None:
     if config["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"The model has format {config['format_version']}, which is too new. Upgrade keras-vscap."
-        )
+        raise InputError(f"The model has format {config['format_version']}, which is too new. Upgrade keras-vscap.")

@@ -57,9 +57,7 @@ def write_backbone(folder, size=32, patch=56, seed=0):
     weights |= {f"{block}layer_scale{number}.lambda1": np.ones(size) for number in (1, 2)}
 
     folder.mkdir(parents=True)
-    save_file(
-        {name: values.astype(np.float32) for name, values in weights.items()}, folder / "model.safetensors"
-    )
+    save_file({name: values.astype(np.float32) for name, values in weights.items()}, folder / "model.safetensors")
     config = {
         "model_type": "dinov2",
         "image_size": 224,

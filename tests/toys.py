@@ -11,14 +11,12 @@ from keras_vscap.text.usage import Word
 from keras_vscap.text.vocabulary import Vocabulary
 
 FEATURE_SIZE = 6
-SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4}
+SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4, "context_size": 9}
 
 
 def toy_schema(words=6, max_length=5, **labels):
     entries = tuple(Word(f"w{n}", f"w{n}", f"W{n}", False, False) for n in range(words))
-    return Schema(
-        {"identity": "toy", "feature_size": FEATURE_SIZE}, Vocabulary(entries, max_length), **labels
-    )
+    return Schema({"identity": "toy", "feature_size": FEATURE_SIZE}, Vocabulary(entries, max_length), **labels)
 
 
 def scramble(layer, seed=0, scale=0.6):

@@ -58,9 +58,7 @@ class ShardIndex:
             entries = [Entry(**entry) for entry in stored["entries"]]
             return cls(**stored | {"shard": Shard(**stored["shard"]), "entries": entries})
         except (OSError, ValueError, TypeError, KeyError) as error:
-            raise InputError(
-                f"{path} is missing or damaged. Run `vscap prepare` again to mend it."
-            ) from error
+            raise InputError(f"{path} is missing or damaged. Run `vscap prepare` again to mend it.") from error
 
     def write(self, folder: Path) -> None:
         write_text(self.shard.index_path(folder), json.dumps(asdict(self), ensure_ascii=False))
@@ -98,6 +96,13 @@ class Manifest:
         """Changes with any photo, caption, split or encoder, since shards are named after their contents."""
         return hashlib.sha256(" ".join(shard.name for shard in self.shards).encode()).hexdigest()[:16]
 
+    def check_features(self, wanted: dict[str, Any]) -> None:
+        if self.encoder["identity"] != wanted["identity"]:
+            raise InputError(
+                f"{self.folder} holds other features ({_summary(self.encoder)}) than the model reads "
+                f"({_summary(wanted)}). Prepare the data with the model's backbone and regions."
+            )
+
     def count(self, split: str) -> int:
         return sum(shard.records for shard in self.shards if shard.split == split)
 
@@ -111,8 +116,7 @@ class Manifest:
         for shard in shards:
             if not is_whole(shard, self.folder):
                 raise InputError(
-                    f"{shard.records_path(self.folder)} is missing or cut off. "
-                    "Run `vscap prepare` again to mend it."
+                    f"{shard.records_path(self.folder)} is missing or cut off. Run `vscap prepare` again to mend it."
                 )
         return [str(shard.records_path(self.folder)) for shard in shards]
 
@@ -126,3 +130,8 @@ class Manifest:
 def is_whole(shard: Shard, folder: Path) -> bool:
     path = shard.records_path(folder)
     return path.is_file() and path.stat().st_size == shard.size
+
+
+def _summary(encoder: dict[str, Any]) -> str:
+    regions = " ".join(str(value) for value in list(encoder["regions"].values())[:2])
+    return f"{encoder['backbone']}, {regions}, {encoder['identity']}"

@@ -117,7 +117,10 @@ def _as_shown(
         image = image.resize((size, size), Image.Resampling.BICUBIC, extent, reducing_gap=SHORTCUT_MARGIN)
     if turn is not None:
         image = image.transpose(turn)
-    return image.resize((size, size), Image.Resampling.BICUBIC) if size else image
+    if not size:
+        return image
+    # Across and then down, as the served graph does. Left to itself, Pillow chooses the order by shape.
+    return image.resize((size, image.height), Image.Resampling.BICUBIC).resize((size, size), Image.Resampling.BICUBIC)
 
 
 def _upright_turn(image: Image.Image) -> Image.Transpose | None:

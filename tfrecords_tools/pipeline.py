@@ -27,9 +27,7 @@ def read_batches(
     paths = manifest.record_files(split)
     if shuffle:
         files = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths), seed=seed)
-        stream = files.interleave(
-            tf.data.TFRecordDataset, PARALLEL_SHARDS, num_parallel_calls=tf.data.AUTOTUNE
-        )
+        stream = files.interleave(tf.data.TFRecordDataset, PARALLEL_SHARDS, num_parallel_calls=tf.data.AUTOTUNE)
         stream = stream.shuffle(SHUFFLED_RECORDS, seed=seed)
     else:
         stream = tf.data.TFRecordDataset(paths)

@@ -20,9 +20,7 @@ class Regions(NamedTuple):
 
 
 def serialize(entry: Entry, regions: Regions) -> bytes:
-    from official.vision.data.tfrecord_lib import (
-        convert_to_feature,  # slow to import, and only writers need it
-    )
+    from official.vision.data.tfrecord_lib import convert_to_feature  # slow to import, and only writers need it
 
     with np.errstate(over="ignore"):
         vectors = regions.vectors.astype(STORED_TYPE)
@@ -42,17 +40,12 @@ def serialize(entry: Entry, regions: Regions) -> bytes:
 def stored_regions(record: bytes) -> Regions:
     fields = tf.train.Example.FromString(record).features.feature
     boxes = np.frombuffer(fields["boxes"].bytes_list.value[0], "<f4").reshape(-1, 4)
-    return Regions(
-        np.frombuffer(fields["regions"].bytes_list.value[0], STORED_TYPE).reshape(len(boxes), -1), boxes
-    )
+    return Regions(np.frombuffer(fields["regions"].bytes_list.value[0], STORED_TYPE).reshape(len(boxes), -1), boxes)
 
 
 def parse(records: tf.Tensor, feature_size: int) -> dict[str, tf.Tensor]:
     """Parses a batch. Regions are padded and masked; captions and styles stay ragged text."""
-    one, many = (
-        tf.io.FixedLenFeature([], tf.string),
-        tf.io.RaggedFeature(tf.string, row_splits_dtype=tf.int64),
-    )
+    one, many = (tf.io.FixedLenFeature([], tf.string), tf.io.RaggedFeature(tf.string, row_splits_dtype=tf.int64))
     fields = tf.io.parse_example(
         records, {"image": one, "regions": one, "boxes": one, "captions": many, "styles": many}
     )

@@ -38,9 +38,7 @@ class ShardStore:
                 self._adopt(ShardIndex.read(path))
 
     def _adopt(self, index: ShardIndex) -> None:
-        if index.features != self._source.description["identity"] or not _is_intact(
-            index.shard, self._folder
-        ):
+        if index.features != self._source.description["identity"] or not _is_intact(index.shard, self._folder):
             return
         self._finished.add(index.shard.name)
         path = index.shard.records_path(self._folder)

@@ -40,9 +40,7 @@ def encode_photos(photos: Sequence[Photo], encoder: PhotoEncoder) -> Iterator[Re
     """Each photo's features in order. A photo that cannot be read gives its error, and the rest go on."""
 
     def encode(start: int) -> list[Regions | InputError]:
-        loaded = [
-            _attempt(load_photo, p, encoder.image_size) for p in photos[start : start + encoder.batch_size]
-        ]
+        loaded = [_attempt(load_photo, p, encoder.image_size) for p in photos[start : start + encoder.batch_size]]
         readable = [pixels for pixels in loaded if not isinstance(pixels, InputError)]
         encoded = iter(encoder(np.stack(readable)) if readable else [])
         return [pixels if isinstance(pixels, InputError) else next(encoded) for pixels in loaded]

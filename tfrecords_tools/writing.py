@@ -52,9 +52,7 @@ def write_dataset(
                     "to update it; photos that it already holds are not encoded again."
                 )
         store, shards = ShardStore(folder, source), []
-        with tqdm(
-            total=len(splits) - len(skipped), unit=" photos", desc="Encoding", disable=None
-        ) as progress:
+        with tqdm(total=len(splits) - len(skipped), unit=" photos", desc="Encoding", disable=None) as progress:
             for split, part in plan:
                 index = store.ensure(split, part, progress.update)
                 shards.append(index.shard)

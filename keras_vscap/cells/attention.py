@@ -25,13 +25,7 @@ class GatedAttention(keras.Layer):
     """
 
     def __init__(
-        self,
-        units: int,
-        region_size: int,
-        attribute_count: int,
-        attention_size: int,
-        state_size: int,
-        **kwargs: Any,
+        self, units: int, region_size: int, attribute_count: int, attention_size: int, state_size: int, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.units, self.attention_size = units, attention_size
@@ -73,7 +67,7 @@ class GatedAttention(keras.Layer):
 
 def _weighted_sums(weights: tf.Tensor, regions: tf.Tensor, rows: Rows) -> tf.Tensor:
     """Brings the weights to their images, which is far less to move than the regions to their rows."""
-    images, count = tf.shape(regions)[0], tf.shape(regions)[1]
+    images, count, size = keras.ops.shape(regions)
     by_image = tf.scatter_nd(rows.slots[:, None], weights, [images * rows.per_image, count])
     sums = tf.reshape(by_image, [images, rows.per_image, count]) @ regions
-    return tf.gather(tf.reshape(sums, [-1, regions.shape[2]]), rows.slots)
+    return tf.gather(tf.reshape(sums, [-1, size]), rows.slots)

@@ -45,9 +45,7 @@ class SplitCell(keras.Layer):
     Inside `keras.layers.RNN`, the inputs of `remember` travel as extra states that come back unchanged.
     """
 
-    def __init__(
-        self, recurrent_sizes: Sequence[int], image_sizes: Sequence[int], output_size: int, **kwargs: Any
-    ):
+    def __init__(self, recurrent_sizes: Sequence[int], image_sizes: Sequence[int], output_size: int, **kwargs: Any):
         super().__init__(**kwargs)
         self.recurrent_count = len(recurrent_sizes)
         self.state_size = [*recurrent_sizes, *image_sizes]
@@ -69,15 +67,20 @@ class SplitCell(keras.Layer):
         step = self.recur(self.project(inputs, memory, rows), state, memory, rows)
         return step.output, [*step.state, *image_inputs]
 
+    @property
+    def hidden_size(self) -> int:
+        return self.state_size[0]
+
     def start(self, hidden: tf.Tensor) -> State:
-        """The state with this hidden part, and zeros for the rest."""
-        rest = self.state_size[1 : self.recurrent_count]
-        return (hidden, *(tf.zeros([tf.shape(hidden)[0], size], hidden.dtype) for size in rest))
+        """The state that begins from [images, hidden_size]."""
+        return with_empty_carry(hidden, self.recurrent_count)
 
 
-def linear(
-    owner: keras.Layer, inputs: int, outputs: int, *, bias: bool = False, **kwargs: Any
-) -> keras.Layer:
+def with_empty_carry(hidden: tf.Tensor, state_count: int) -> State:
+    return (hidden, *[tf.zeros_like(hidden)] * (state_count - 1))
+
+
+def linear(owner: keras.Layer, inputs: int, outputs: int, *, bias: bool = False, **kwargs: Any) -> keras.Layer:
     """A dense layer with its weights made now, since its first call may be inside a graph loop."""
     layer = keras.layers.Dense(outputs, use_bias=bias, dtype=owner.dtype_policy, **kwargs)
     layer.build((None, inputs))

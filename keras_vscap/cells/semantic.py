@@ -29,9 +29,7 @@ class AttendingCell(SplitCell):
 class SemanticCell(AttendingCell):
     """h = LSTM(gated attention), reading the visual cell's output. Its first two states are h and the carry."""
 
-    def __init__(
-        self, units: int, region_size: int, attribute_count: int, attention_size: int, **kwargs: Any
-    ):
+    def __init__(self, units: int, region_size: int, attribute_count: int, attention_size: int, **kwargs: Any):
         super().__init__([units, units], [region_size, 1, attribute_count], units, **kwargs)
         self.attention = GatedAttention(
             units, region_size, attribute_count, attention_size, state_size=units, dtype=self.dtype_policy
@@ -49,9 +47,7 @@ class SemanticCell(AttendingCell):
 class AttentionOnlyCell(AttendingCell):
     """tanh(gated attention): a dense layer on what the semantic cell would read, with no state of its own."""
 
-    def __init__(
-        self, units: int, region_size: int, attribute_count: int, attention_size: int, **kwargs: Any
-    ):
+    def __init__(self, units: int, region_size: int, attribute_count: int, attention_size: int, **kwargs: Any):
         super().__init__([], [region_size, 1, attribute_count], units, **kwargs)
         self.attention = GatedAttention(
             units, region_size, attribute_count, attention_size, state_size=0, dtype=self.dtype_policy

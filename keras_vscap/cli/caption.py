@@ -6,12 +6,7 @@ import logging
 from pathlib import Path
 
 from keras_vscap.caption_files import check_unwritten, sidecars_of, write_table
-from keras_vscap.cli.options import (
-    add_decoding_arguments,
-    add_model_argument,
-    decoding_options_from,
-    one_line,
-)
+from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
 from keras_vscap.decoding.options import Candidate
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import write_text
@@ -51,9 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
             continue
         if arguments.tags and not found[0].tags:
             raise InputError("This model gives no parts of speech. Train crur or vs-crur with the tagger.")
-        print(
-            _as_json(photo, found) if arguments.json else _as_lines(photo, found, arguments.tags), flush=True
-        )
+        print(_as_json(photo, found) if arguments.json else _as_lines(photo, found, arguments.tags), flush=True)
         captions[photo] = found[0].text
         if arguments.txt:
             write_text(sidecars[photo], found[0].text + "\n")

@@ -46,5 +46,6 @@ def describe_failure(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if type(error).__name__ == "DataLossError":
         return "A shard of the data set is damaged. Run `vscap prepare` again to mend it."
-    summary = next(iter(str(error).strip().splitlines()), "")
+    lines = str(error).strip().splitlines() or [""]
+    summary = lines[-1].strip() if lines[0].endswith(":") else lines[0]  # TensorFlow puts a trace in between
     return f"{type(error).__name__}: {summary}\nSet VSCAP_DEBUG=1 to see the traceback."

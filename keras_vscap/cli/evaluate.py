@@ -22,7 +22,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
     manifest.record_files(arguments.split)  # a missing split is told before the model loads
-    captions = SplitCaptions.of(load_model(arguments.model), manifest, arguments.split, **options)
+    model = load_model(arguments.model)
+    captions = SplitCaptions.of(model, manifest, arguments.split, **options)
     if arguments.results:
         captions.write_coco_results(arguments.results)
     training = (text for entry in manifest.entries("train") for text in entry.captions)
@@ -32,4 +33,5 @@ def run(arguments: argparse.Namespace) -> None:
         captions.references,
         training_captions=training if manifest.count("train") else None,
         image_ids=captions.image_ids,
+        extra=model.grammar_scores(manifest, arguments.split, list(captions.results.values()), arguments.style),
     )

@@ -40,10 +40,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool = 
     group = parser.add_argument_group("decoding")
     group.add_argument("--beam", type=int, metavar="N", help=f"beam width; 1 is greedy ({usual.beam})")
     group.add_argument(
-        "--length-penalty",
-        type=float,
-        metavar="A",
-        help=f"higher favours long captions ({usual.length_penalty})",
+        "--length-penalty", type=float, metavar="A", help=f"higher favours long captions ({usual.length_penalty})"
     )
     group.add_argument("--min-length", type=int, metavar="N")
     group.add_argument("--max-length", type=int, metavar="N")

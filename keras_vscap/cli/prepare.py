@@ -8,9 +8,7 @@ from tfrecords_tools.manifest import SPLITS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "captions", metavar="CAPTIONS", help="a caption file, or photos with a .txt beside each"
-    )
+    parser.add_argument("captions", metavar="CAPTIONS", help="a caption file, or photos with a .txt beside each")
     parser.add_argument("--images", required=True, metavar="DIR", help="the folder of photos")
     parser.add_argument("--out", required=True, metavar="DATA", help="the folder to write")
     for split in SPLITS:
@@ -21,9 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="dinov2-small (default), siglip-base, resnet50, or a folder of weights",
     )
-    parser.add_argument(
-        "--grid", type=int, default=DEFAULT_GRID, metavar="N", help="N × N regions (%(default)s)"
-    )
+    parser.add_argument("--grid", type=int, default=DEFAULT_GRID, metavar="N", help="N × N regions (%(default)s)")
     parser.add_argument("--overwrite", action="store_true", help="update the data set that is at --out")
     add_column_arguments(parser)
 

@@ -28,15 +28,10 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("report")
     group.add_argument("--json", action="store_true", help="print one JSON object")
     group.add_argument("--no-meteor", action="store_true", help="skip METEOR, which is slow and needs Java")
-    group.add_argument(
-        "--per-image", type=Path, metavar="FILE", help="write each image's scores as JSON lines"
-    )
+    group.add_argument("--per-image", type=Path, metavar="FILE", help="write each image's scores as JSON lines")
     group.add_argument("--intervals", action="store_true", help="add 95%% bootstrap confidence intervals")
     group.add_argument(
-        "--compare",
-        type=Path,
-        metavar="OTHER_RESULTS",
-        help="test the difference from another system's results",
+        "--compare", type=Path, metavar="OTHER_RESULTS", help="test the difference from another system's results"
     )
     group.add_argument("--diversity", action="store_true", help="add how varied the captions are")
 
@@ -73,9 +68,7 @@ def print_report(
     for note in notes:
         logger.warning(note)
     if arguments.json:
-        print(
-            json.dumps({**report.scores, **extra, **sections, "signature": report.signature, "notes": notes})
-        )
+        print(json.dumps({**report.scores, **extra, **sections, "signature": report.signature, "notes": notes}))
     else:
         print(*_table(report.scores, extra, sections), report.signature, sep="\n")
     # Last, so that a bad path does not cost the scores.
@@ -91,9 +84,7 @@ def _table(
         if interval := sections.get("intervals", {}).get(name):
             line += "  [{low:6.2f}, {high:6.2f}]".format(**interval)
         if gap := sections.get("comparison", {}).get(name):
-            line += "  {difference:+7.2f} [{low:+7.2f}, {high:+7.2f}] vs other, p = {p_value:.3f}".format(
-                **gap
-            )
+            line += "  {difference:+7.2f} [{low:+7.2f}, {high:+7.2f}] vs other, p = {p_value:.3f}".format(**gap)
         yield line
     for name, value in extra.items():
         yield f"{name:<18}{value:8.2f}"

@@ -8,10 +8,7 @@ from keras_vscap.cli.reports import add_report_arguments, print_report
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "results",
-        type=Path,
-        metavar="RESULTS",
-        help="one caption for each image: COCO results or any caption file",
+        "results", type=Path, metavar="RESULTS", help="one caption for each image: COCO results or any caption file"
     )
     parser.add_argument("references", type=Path, metavar="REFERENCES", help="any caption file")
     parser.add_argument("--subset", action="store_true", help="score only the images that have a result")
@@ -35,9 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
         captions = read_captions(arguments.training_captions).captions
         training_captions = [caption.text for caption in captions if caption.split in (None, "train")]
     print_report(
-        arguments,
-        pairing.results,
-        pairing.references,
-        training_captions=training_captions,
-        image_ids=pairing.image_ids,
+        arguments, pairing.results, pairing.references, training_captions=training_captions, image_ids=pairing.image_ids
     )

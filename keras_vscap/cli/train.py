@@ -38,8 +38,6 @@ def run(arguments: argparse.Namespace) -> None:
     Manifest.read(arguments.data)  # a wrong folder is told before TensorFlow loads
     from keras_vscap.runs.training import train
 
-    best = train(
-        arguments.data, arguments.out, **{name: getattr(arguments, name) for name in OWN_OPTIONS}, **settings
-    )
+    best = train(arguments.data, arguments.out, **{name: getattr(arguments, name) for name in OWN_OPTIONS}, **settings)
     score = f", validation CIDEr {best['val_CIDEr']:.1f}" if "val_CIDEr" in best else ""
     print(f"{Path(arguments.out) / RUN_MODEL}: epoch {best['epoch']}{score}")

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import Rows, State
-from keras_vscap.decoding.contract import Context, Decoder, any_rows, climb
+from keras_vscap.decoding.contract import Context, Decoder, climb
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.rules import NEVER, penalties
 from keras_vscap.text import END, PAD, START
@@ -33,9 +33,7 @@ class _Beams(NamedTuple):
         return tf.cast((self.last != END) & (self.last != PAD), tf.float32)
 
 
-def beam_search(
-    decoder: Decoder, context: Context, styles: tf.Tensor, options: DecodingOptions
-) -> Hypotheses:
+def beam_search(decoder: Decoder, context: Context, styles: tf.Tensor, options: DecodingOptions) -> Hypotheses:
     """A finished caption keeps its place in the beam until a better one takes it. `styles` is [images]."""
     size, width = len(decoder.schema.vocabulary), max(options.beam, options.n_best)
     steps = options.steps(decoder.schema.vocabulary.max_length)
@@ -76,7 +74,6 @@ def beam_search(
         lengths=tf.zeros([count]),
         states=context.states(rows),
     )
-    start = (tf.constant(0), beams)
-    _, beams = tf.while_loop(unfinished, extend, start, any_rows(start))
+    _, beams = tf.while_loop(unfinished, extend, (tf.constant(0), beams))
     tokens, scores = tf.reshape(beams.tokens, [-1, width, steps]), tf.reshape(beams.scores, [-1, width])
     return Hypotheses(tokens[:, : options.n_best], scores[:, : options.n_best])

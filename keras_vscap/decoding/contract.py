@@ -16,7 +16,7 @@ class Context(NamedTuple):
 
     memories: list[Memory]
     first_states: list[State]
-    images: tf.Tensor  # how many
+    images: tf.Tensor | int  # how many; a plain number gives an export fixed shapes
 
     def states(self, rows: Rows) -> list[State]:
         return tf.nest.map_structure(rows.spread, self.first_states)
@@ -49,12 +49,7 @@ class Decoder(Protocol):
 
 
 def climb(
-    decoder: Decoder,
-    context: Context,
-    rows: Rows,
-    words: tf.Tensor,
-    styles: tf.Tensor,
-    states: Sequence[State],
+    decoder: Decoder, context: Context, rows: Rows, words: tf.Tensor, styles: tf.Tensor, states: Sequence[State]
 ) -> tuple[tf.Tensor, list[State]]:
     """Feeds each row one word, through as many cells as there are states."""
     below, new_states = None, []
@@ -68,6 +63,4 @@ def climb(
 
 def any_rows(tensors: object) -> object:
     """Shape invariants for a loop whose tensors may change their number of rows."""
-    return tf.nest.map_structure(
-        lambda t: tf.TensorShape([None, *t.shape[1:]] if t.shape.rank else []), tensors
-    )
+    return tf.nest.map_structure(lambda t: tf.TensorShape([None, *t.shape[1:]] if t.shape.rank else []), tensors)

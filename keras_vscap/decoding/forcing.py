@@ -46,12 +46,8 @@ def teacher_force(
     per_image, length = tf.shape(captions)[1], tf.shape(captions)[2]
     present = tf.reshape(captions != PAD, [-1, length])
     # Longest first, so that the rows still running at any step are the first ones.
-    longest_first = tf.argsort(
-        tf.reduce_sum(tf.cast(present, tf.int32), 1), direction="DESCENDING", stable=True
-    )
-    steps, ranks = tf.unstack(
-        tf.cast(tf.where(tf.transpose(tf.gather(present, longest_first))), tf.int32), 2, 1
-    )
+    longest_first = tf.argsort(tf.reduce_sum(tf.cast(present, tf.int32), 1), direction="DESCENDING", stable=True)
+    steps, ranks = tf.unstack(tf.cast(tf.where(tf.transpose(tf.gather(present, longest_first))), tf.int32), 2, 1)
     running = tf.math.segment_sum(tf.ones_like(steps), steps)  # [steps]: how many rows
     rows = Rows(longest_first, per_image)
     token_rows = rows.take(ranks)
@@ -85,23 +81,13 @@ def _scan(
         return (step.output, step.notes), step.state
 
     def body(step: tf.Tensor, state: State, results: Any) -> tuple[tf.Tensor, State, Any]:
-        result, state = recur(
-            tf.nest.map_structure(lambda array: array.read(step), inputs), state, running[step]
-        )
-        return (
-            step + 1,
-            state,
-            tf.nest.map_structure(lambda array, part: array.write(step, part), results, result),
-        )
+        result, state = recur(tf.nest.map_structure(lambda array: array.read(step), inputs), state, running[step])
+        return (step + 1, state, tf.nest.map_structure(lambda array, part: array.write(step, part), results, result))
 
     inputs = tf.nest.map_structure(lambda packed: by_step(packed).split(packed, running), projected)
     # One row shows what a step returns. Nothing uses its values, so a graph never runs it.
     example, _ = recur(tf.nest.map_structure(lambda packed: packed[:1], projected), state, 1)
     results = tf.nest.map_structure(by_step, example)
-    invariants = (
-        tf.TensorShape([]),
-        any_rows(state),
-        tf.nest.map_structure(lambda _: tf.TensorShape(None), results),
-    )
+    invariants = (tf.TensorShape([]), any_rows(state), tf.nest.map_structure(lambda _: tf.TensorShape(None), results))
     _, _, results = tf.while_loop(lambda step, *_: step < steps, body, (0, state, results), invariants)
     return tf.nest.map_structure(lambda array: array.concat(), results)

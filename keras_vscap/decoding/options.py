@@ -13,7 +13,7 @@ MAX_BEAM = 256
 class DecodingOptions(Settings):
     beam: int = bounded(3, 1, MAX_BEAM)  # 1 is greedy
     n_best: int = bounded(1, 1, MAX_BEAM)
-    length_penalty: float = bounded(0.0, 0, 2)  # beams rank by log-probability / length ** this
+    length_penalty: float = bounded(0.5, 0, 2)  # beams rank by log-probability / length ** this
     min_length: int = bounded(1, 1, 256)
     max_length: int | None = bounded(None, 1, 256)  # None: the limit that the model was trained with
     no_repeat_ngram: int = bounded(0, 0, 16)

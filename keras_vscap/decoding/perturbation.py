@@ -11,9 +11,7 @@ DRAWS = 4  # the candidate, and the words that may take its place
 DISTANCE_SCALE = 2.0  # makes γ from 0.1 to 0.9 run from frequent swaps to rare ones
 
 
-def perturbing_sampler(
-    decoder: Decoder, context: Context, judge: Judge, gamma: float, seed: tf.Tensor
-) -> Chooser:
+def perturbing_sampler(decoder: Decoder, context: Context, judge: Judge, gamma: float, seed: tf.Tensor) -> Chooser:
     """Draws a candidate w' and a few more words, and emits argmin_w r(w) + γ ‖h(w) − h(w')‖."""
 
     def choose(moment: Moment) -> Choice:
@@ -23,9 +21,7 @@ def perturbing_sampler(
     return choose
 
 
-def perturb(
-    decoder: Decoder, context: Context, judge: Judge, gamma: float, moment: Moment, drawn: tf.Tensor
-) -> Choice:
+def perturb(decoder: Decoder, context: Context, judge: Judge, gamma: float, moment: Moment, drawn: tf.Tensor) -> Choice:
     """Chooses among `drawn` [rows, draws], whose first column is the candidate."""
     candidate = drawn[:, :1]
     # The end token is never fed, so it has no state to compare: it is neither swapped in nor out.

@@ -44,12 +44,7 @@ def roll_out(
     per_image, flat_styles = tf.shape(styles)[1], tf.reshape(styles, [-1])
 
     def write(
-        step: tf.Tensor,
-        slots: tf.Tensor,
-        last: tf.Tensor,
-        states: list[State],
-        tokens: tf.Tensor,
-        swaps: tf.Tensor,
+        step: tf.Tensor, slots: tf.Tensor, last: tf.Tensor, states: list[State], tokens: tf.Tensor, swaps: tf.Tensor
     ) -> tuple:
         rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
         outputs, states = climb(decoder, context, rows, last, row_styles, states)
@@ -58,21 +53,12 @@ def roll_out(
         places = tf.stack([slots, tf.fill(tf.shape(slots), step)], axis=1)
         tokens = tf.tensor_scatter_nd_update(tokens, places, choice.words)
         going_on = tf.where(choice.words != END)[:, 0]
-        kept = tf.nest.map_structure(
-            lambda values: tf.gather(values, going_on), (slots, choice.words, states)
-        )
+        kept = tf.nest.map_structure(lambda values: tf.gather(values, going_on), (slots, choice.words, states))
         return step + 1, *kept, tokens, swaps + choice.swaps
 
     rows = Rows.of(context.images, per_image)
     empty = tf.zeros([tf.size(styles), steps], tf.int32)
-    start = (
-        tf.constant(0),
-        rows.slots,
-        tf.fill([tf.size(styles)], START),
-        context.states(rows),
-        empty,
-        tf.zeros([]),
-    )
+    start = (tf.constant(0), rows.slots, tf.fill([tf.size(styles)], START), context.states(rows), empty, tf.zeros([]))
     *_, tokens, swaps = tf.while_loop(
         lambda step, slots, *_: (step < steps) & (tf.size(slots) > 0), write, start, any_rows(start)
     )

@@ -19,9 +19,7 @@ def bleu_statistics(overlap: Overlap) -> np.ndarray:
 
     distances = np.abs(references.lengths - overlap.lengths[references.images])
     closest = np.lexsort((references.lengths, distances, references.images))[references.firsts]
-    return np.column_stack(
-        [ngrams.totals(matched), ngrams.totals(ngrams.counts), references.lengths[closest]]
-    )
+    return np.column_stack([ngrams.totals(matched), ngrams.totals(ngrams.counts), references.lengths[closest]])
 
 
 def bleu_score(statistics: np.ndarray, order: int) -> np.ndarray:

@@ -32,9 +32,7 @@ class MeteorUnavailable(Exception):
     """METEOR cannot be had. The message says why."""
 
 
-def meteor_statistics(
-    captions: Sequence[Sequence[str]], references: Sequence[Sequence[Sequence[str]]]
-) -> np.ndarray:
+def meteor_statistics(captions: Sequence[Sequence[str]], references: Sequence[Sequence[Sequence[str]]]) -> np.ndarray:
     """Each tokenized caption's counts against its best reference."""
     # The tokenizer parts "|||" into single bars, so no caption can hold the separator.
     requests = [
@@ -82,9 +80,7 @@ def _ask_java(requests: Sequence[str]) -> list[str]:
             timeout=seconds,
         )
     except subprocess.TimeoutExpired as error:
-        raise MeteorUnavailable(
-            f"Java did not finish in {seconds:.0f} s. Check that `java` works."
-        ) from error
+        raise MeteorUnavailable(f"Java did not finish in {seconds:.0f} s. Check that `java` works.") from error
     except OSError as error:
         raise MeteorUnavailable(f"{java} did not start ({error.strerror}). Reinstall Java.") from error
     if finished.returncode:

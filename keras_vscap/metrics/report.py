@@ -34,9 +34,7 @@ class Measure:
     def resampled(self, resamples: int, seed: int) -> np.ndarray:
         """The score on each bootstrap draw. One seed gives the same draws for every metric and system."""
         random, images = np.random.default_rng(seed), len(self.statistics)
-        draws = (
-            np.bincount(random.integers(images, size=images), minlength=images) for _ in range(resamples)
-        )
+        draws = (np.bincount(random.integers(images, size=images), minlength=images) for _ in range(resamples))
         return 100 * self.formula(np.array([times_drawn @ self.statistics for times_drawn in draws]))
 
 
@@ -82,10 +80,7 @@ class Report:
     def intervals(self, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
         """95% bootstrap intervals over images. CIDEr keeps the document frequencies of the whole set."""
         self._require_several_images()
-        return {
-            name: Interval.around(measure.resampled(resamples, seed))
-            for name, measure in self.measures.items()
-        }
+        return {name: Interval.around(measure.resampled(resamples, seed)) for name, measure in self.measures.items()}
 
     def compare(self, other: "Report", *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Difference]:
         """This system minus `other`, by the paired bootstrap, for each metric that both reports have."""

@@ -57,9 +57,7 @@ class CiderD:
             squared_weights = self._squared_weights.lookup(ours.keys)
             their_counts = counts.of(ours)  # [rows, references]
             clipped = tf.minimum(ours.counts[:, None], their_counts) * their_counts
-            products = ours.totals(
-                clipped * squared_weights[:, None]
-            )  # [images, samples, orders, references]
+            products = ours.totals(clipped * squared_weights[:, None])  # [images, samples, orders, references]
             norms = _norms(ours, squared_weights)[..., None] * their_norms
             similarities = tf.reduce_mean(tf.math.divide_no_nan(products, norms), axis=2)
 

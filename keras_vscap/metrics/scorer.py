@@ -46,9 +46,7 @@ class Scorer:
         overlap = self._references.overlap(self._as_ids(captions))
 
         counts = bleu_statistics(overlap)
-        measures = {
-            f"BLEU-{n}": Measure(counts, partial(bleu_score, order=n)) for n in range(1, MAX_ORDER + 1)
-        }
+        measures = {f"BLEU-{n}": Measure(counts, partial(bleu_score, order=n)) for n in range(1, MAX_ORDER + 1)}
         notes = []
         if meteor:
             try:
@@ -74,9 +72,7 @@ class Scorer:
         if unknown := results.keys() - self._images:
             raise InputError(f"There are no references for {some_of(sorted(unknown))}. Drop those results.")
         if missing := [image for image in self._images if image not in results]:
-            raise InputError(
-                f"There is no result for {some_of(missing)}. Caption them, or drop their references."
-            )
+            raise InputError(f"There is no result for {some_of(missing)}. Caption them, or drop their references.")
 
     def _meteor(self, captions: Sequence[Sequence[str]]) -> Measure:
         if not self._latin:

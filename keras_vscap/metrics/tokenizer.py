@@ -15,9 +15,7 @@ UNSPACED_CHARACTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_
 
 _PLAIN_FORMS = str.maketrans(
     {"’": "'", "\N{SOFT HYPHEN}": ""}
-    | {
-        chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1) if chr(code).isalnum()
-    }  # Ａ, ７
+    | {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1) if chr(code).isalnum()}  # Ａ, ７
 )
 _ENTITIES = {"&amp;": "&", "&quot;": '"', "&apos;": "'", "&lt;": " < ", "&gt;": " > ", "&nbsp;": " "}
 

@@ -53,9 +53,7 @@ _SPELLINGS = str.maketrans(
 )
 # pycocoevalcap means to drop brackets too, but looks for them in capitals after lower-casing. So they stay,
 # as do "!!" and other symbols. Punctuation outside ASCII goes, whatever its language, and so do emoji.
-_DROPPED = regex.compile(
-    r"""[.,:;?!'"`]|-{1,4}|\.+|[[\p{P}\p{C}\p{M}\U0001F000-\U0001FAFF]--[!-~]]""", regex.VERSION1
-)
+_DROPPED = regex.compile(r"""[.,:;?!'"`]|-{1,4}|\.+|[[\p{P}\p{C}\p{M}\U0001F000-\U0001FAFF]--[!-~]]""", regex.VERSION1)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -5,10 +5,18 @@ from pathlib import Path
 
 from keras_vscap import model_file
 from keras_vscap.models.captioner import Captioner
+from keras_vscap.models.crur import CRUR
+from keras_vscap.models.hadamard import HadamardCaptioner
+from keras_vscap.models.vs_crur import VSCRUR
 from keras_vscap.models.vs_lstm import VSLSTM
 from tfrecords_tools.errors import InputError
 
-FAMILIES: dict[str, type[Captioner]] = {"vs-lstm": VSLSTM}
+FAMILIES: dict[str, type[Captioner]] = {
+    "vs-lstm": VSLSTM,
+    "crur": CRUR,
+    "vs-crur": VSCRUR,
+    "hadamard": HadamardCaptioner,
+}
 
 
 def load_keras_model(path: Path, dtype: str = "float32") -> Captioner:

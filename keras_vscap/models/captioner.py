@@ -34,6 +34,7 @@ PHOTOS_AT_ONCE = 64
 @dataclass(frozen=True)
 class CaptionerSettings(Settings):
     attributes: int = bounded(1000, 1)  # the most that the detector looks for
+    whole_photo: bool = True  # the image's summary also reads region 0, the whole photo, on its own
 
 
 class Captioner(ObjectiveModel, PhotoCaptioner):
@@ -41,9 +42,7 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
 
     Settings: ClassVar[type[CaptionerSettings]]
 
-    def __init__(
-        self, schema: Schema, *, name: str | None = None, dtype: Any = None, **settings: Any
-    ) -> None:
+    def __init__(self, schema: Schema, *, name: str | None = None, dtype: Any = None, **settings: Any) -> None:
         super().__init__(name=name, dtype=dtype)
         self.schema = schema
         self.settings: Any = self.Settings.of(settings)
@@ -65,9 +64,7 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
     def adapt(self, data: CaptionDataset) -> None:
         """Learns what stays fixed while the decoder trains."""
         word_ids = [self.schema.vocabulary.ids[word] for word in self.attribute_words]
-        fit_detector(
-            self.detector, word_ids, data.batches("train"), data.batches("val") if data.count("val") else None
-        )
+        fit_detector(self.detector, word_ids, data.batches("train"), data.batches("val") if data.count("val") else None)
 
     @property
     def attribute_words(self) -> tuple[str, ...]:
@@ -130,13 +127,5 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
     def from_config(cls, config: dict[str, Any]) -> Self:
         check_version(config)
         return cls(
-            Schema.from_config(config["schema"]),
-            name=config["name"],
-            dtype=config.get("dtype"),
-            **config["settings"],
+            Schema.from_config(config["schema"]), name=config["name"], dtype=config.get("dtype"), **config["settings"]
         )
-
-
-def masked_mean(regions: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    weights = tf.cast(mask, regions.dtype)[..., None]
-    return tf.reduce_sum(regions * weights, axis=1) / tf.reduce_sum(weights, axis=1)

@@ -56,12 +56,11 @@ class ObjectiveModel(keras.Model):
         with tf.GradientTape() as tape:
             logs = self._run_objective(batch, tape)
             # Replicas sum their gradients, so each divides by the count of all.
-            count = tf.distribute.get_replica_context().all_reduce(
-                "sum", tf.stop_gradient(logs["loss"].count)
-            )
+            count = tf.distribute.get_replica_context().all_reduce("sum", tf.stop_gradient(logs["loss"].count))
             loss = self.optimizer.scale_loss(logs["loss"].total / count)
         gradients = tape.gradient(loss, self.trainable_weights)
-        self.optimizer.apply(list(map(tf.convert_to_tensor, gradients)), self.trainable_weights)
+        # Sparse gradients are made dense, so that the optimizer and clipping treat all weights alike.
+        self.optimizer.apply([g if g is None else tf.convert_to_tensor(g) for g in gradients], self.trainable_weights)
         return self._record(logs)
 
     @tf.autograph.experimental.do_not_convert
@@ -70,10 +69,9 @@ class ObjectiveModel(keras.Model):
 
     def _run_objective(self, batch: Batch, tape: tf.GradientTape | None) -> dict[str, Mean]:
         assert self._session is not None  # Keras has checked that the model is compiled
-        if "fingerprint" in batch:
-            tf.debugging.assert_equal(
-                batch["fingerprint"], tf.constant(self.schema.fingerprint, tf.int64), MISMATCH
-            )
+        if "fingerprints" in batch:
+            is_suited = tf.reduce_any(batch["fingerprints"] == self.schema.fingerprint, axis=1)
+            tf.debugging.Assert(tf.reduce_all(is_suited), [MISMATCH])
         seed = tf.cast(self.seeds.next(), tf.int32)
         seed = tf.random.fold_in(seed, tf.distribute.get_replica_context().replica_id_in_sync_group)
         pause = nullcontext if tape is None else tape.stop_recording

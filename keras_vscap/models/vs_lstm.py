@@ -10,11 +10,13 @@ from keras_vscap.cells.base import State, linear
 from keras_vscap.cells.semantic import AttendingCell, AttentionOnlyCell, SemanticCell
 from keras_vscap.cells.visual import VisualCell
 from keras_vscap.decoding.contract import Context, Features
-from keras_vscap.models.captioner import masked_mean
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded
 from keras_vscap.vision.attributes import region_normalization
+from keras_vscap.vision.pooling import masked_mean
+
+WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class AttentionCaptioner(WordByWordCaptioner):
         if settings.region_size:
             self.embed_regions = linear(self, size, settings.region_size, bias=True, activation="relu")
         region_size = settings.region_size or size
+        self.from_whole_photo = linear(self, size, region_size) if settings.whole_photo else None
 
         cells, input_size = [], settings.embedding_size
         if settings.visual_cell:
@@ -49,7 +52,7 @@ class AttentionCaptioner(WordByWordCaptioner):
             input_size = settings.hidden_size
         self.cells = [*cells, self.attending_cell(input_size, region_size)]
         self.to_first_states = [
-            linear(self, region_size, cell.state_size[0], bias=True, activation="tanh")
+            linear(self, region_size, cell.hidden_size, bias=True, activation="tanh")
             for cell in self.cells
             if cell.recurrent_count
         ]
@@ -59,13 +62,19 @@ class AttentionCaptioner(WordByWordCaptioner):
         """The top cell, built."""
         raise NotImplementedError
 
+    def look(self, features: Features, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """The regions V that the cells read, and their summary v̄."""
+        normalized = self.normalize(features["regions"], mask=features["mask"], training=training)
+        normalized = self.drop_features(normalized, training=training)
+        regions = normalized if self.embed_regions is None else self.embed_regions(normalized)
+        mean = masked_mean(regions, features["mask"])
+        if self.from_whole_photo is not None:
+            mean += WHOLE_SHARE * self.from_whole_photo(normalized[:, 0])
+        return regions, mean
+
     def context(self, features: Features, training: bool = False) -> Context:
         mask = features["mask"]
-        regions = self.normalize(features["regions"], mask=mask, training=training)
-        regions = self.drop_features(regions, training=training)
-        if self.embed_regions is not None:
-            regions = self.embed_regions(regions)
-        mean = masked_mean(regions, mask)
+        regions, mean = self.look(features, training)
         attributes = self.drop_attributes(self.attributes(features), training=training)
 
         *visual, attending = self.cells
@@ -73,7 +82,7 @@ class AttentionCaptioner(WordByWordCaptioner):
         states: list[State] = [() for _ in self.cells]
         for level, to_first_state in enumerate(self.to_first_states):
             states[level] = self.cells[level].start(to_first_state(mean))
-        return Context(memories, states, tf.shape(mask)[0])
+        return Context(memories, states, keras.ops.shape(mask)[0])
 
 
 @keras.saving.register_keras_serializable("keras_vscap")

@@ -1,34 +1,41 @@
 """The captioners that write a word at a time. A family fills in the decoder contract and gets the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import Notes, SplitCell, linear
+from keras_vscap.dataset import CaptionDataset
 from keras_vscap.decoding.beam import Hypotheses, beam_search
 from keras_vscap.decoding.contract import Context, Features, Reading
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import Candidate, DecodingOptions
-from keras_vscap.decoding.rules import NEVER
+from keras_vscap.decoding.rules import NEVER, known
 from keras_vscap.decoding.sampling import roll_out, sampler
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded, share
-from keras_vscap.text import FIRST_WORD
+from keras_vscap.text import FIRST_WORD, PAD
 from keras_vscap.training.objectives import CrossEntropy, Objective
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike
+from tfrecords_tools.photos import Photo
 from tfrecords_tools.pipeline import Batch
+
+if TYPE_CHECKING:
+    from keras_vscap.export.exporting import Exported
 
 
 @dataclass(frozen=True)
 class WordByWordSettings(CaptionerSettings):
     embedding_size: int = bounded(256, 1)
     embedding_dropout: float = share(0.2)
-    attribute_dropout: float = share(0.3)
+    attribute_dropout: float = share(0.5)
     feature_dropout: float = share(0.3)
     output_dropout: float = share(0.3)
 
@@ -47,10 +54,7 @@ class WordByWordCaptioner(Captioner):
         super().__init__(schema, **kwargs)
         settings, policy = self.settings, self.dtype_policy
         self.embedding = keras.layers.Embedding(
-            len(schema.vocabulary),
-            settings.embedding_size,
-            keras.initializers.RandomNormal(0, 0.3),
-            dtype=policy,
+            len(schema.vocabulary), settings.embedding_size, keras.initializers.RandomNormal(0, 1), dtype=policy
         )
         self.embedding.build()
         self.drop_embedding = keras.layers.Dropout(settings.embedding_dropout, dtype=policy)
@@ -64,6 +68,14 @@ class WordByWordCaptioner(Captioner):
         self.to_words = linear(self, output_size, len(self.schema.vocabulary), bias=True)
         self.built = True
 
+    def adapt(self, data: CaptionDataset) -> None:
+        super().adapt(data)
+        # Left to learn word frequencies themselves, the cells saturate and stall for an epoch or two.
+        size = len(self.schema.vocabulary)
+        counts = sum(np.bincount(np.ravel(known(ids, size)), minlength=size) for ids in data.reference_ids()) + 1
+        counts[PAD] = 1
+        self.to_words.bias.assign(np.log(counts / counts.mean()))
+
     def context(self, features: Features, training: bool = False) -> Context:
         raise NotImplementedError
 
@@ -71,8 +83,11 @@ class WordByWordCaptioner(Captioner):
         return self.embed(reading.words, training) if level == 0 else reading.below
 
     def embed(self, words: tf.Tensor, training: bool) -> tf.Tensor:
-        embedded = tf.cast(tf.gather(self.embedding.embeddings.value, words), self.compute_dtype)
-        return self.drop_embedding(embedded, training=training)
+        return self.drop_embedding(self.look_up(self.embedding.embeddings, words), training=training)
+
+    def look_up(self, table: keras.Variable, ids: tf.Tensor) -> tf.Tensor:
+        """A plain gather: Keras's own adds checks that an export would have to run at every step."""
+        return tf.cast(tf.gather(table.value, ids), self.compute_dtype)
 
     def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         return tf.cast(self.to_words(self.drop_output(outputs, training=training)), tf.float32)
@@ -86,68 +101,79 @@ class WordByWordCaptioner(Captioner):
     def call(self, batch: Batch, training: bool = False) -> tf.Tensor:
         """The log-probability of each of the batch's captions: [images, captions]."""
         styles = batch.get("styles", tf.zeros_like(batch["captions"][..., 0]))
-        forced = teacher_force(
-            self, self.context(batch, training), batch["captions"], styles, training=training
-        )
+        forced = teacher_force(self, self.context(batch, training), batch["captions"], styles, training=training)
         return tf.reduce_sum(forced.unpack(forced.log_probabilities(), batch["captions"]), axis=2)
 
     def style_id(self, style: str | None) -> int:
-        known = [name.casefold() for name in self.schema.styles]
-        if style is None or style.casefold() in known:
-            return 0 if style is None else 1 + known.index(style.casefold())
-        cure = f"It has: {', '.join(self.schema.styles)}." if known else "Train crur or vs-crur for styles."
+        names = [name.casefold() for name in self.schema.styles]
+        if style is None or style.casefold() in names:
+            return 0 if style is None else 1 + names.index(style.casefold())
+        cure = f"It has: {', '.join(self.schema.styles)}." if names else "Train crur or vs-crur for styles."
         raise InputError(f"This model has no style {style!r}. {cure}")
 
     def search(
-        self,
-        features: Features,
-        options: DecodingOptions,
-        seed: tf.Tensor | None = None,
-        *,
-        notes: bool = False,
+        self, features: Features, options: DecodingOptions, seed: tf.Tensor | None = None, *, notes: bool = False
     ) -> dict[str, tf.Tensor]:
         """Decodes in the graph: `tokens` [images, n_best, steps] and `scores` [images, n_best].
 
         With `notes`, also each token's `attention` and `tags`, where the model has them.
+        `features` may bring each image's `style` id and `attributes`.
         """
         context = self.context(features)
-        styles = tf.fill([context.images, options.n_best], self.style_id(options.style))
+        style = features.get("style", tf.fill([context.images], self.style_id(options.style)))
+        styles = tf.repeat(style[:, None], options.n_best, axis=1)
         if options.sample:
             found = Hypotheses(roll_out(self, context, styles, sampler(seed, options), options).tokens, None)
         else:
-            found = beam_search(self, context, styles[:, 0], options)
+            found = beam_search(self, context, style, options)
         results = found._asdict()
         if notes or options.sample:
             forced = teacher_force(self, context, found.tokens, styles)
             if options.sample:
-                results["scores"] = tf.reduce_sum(
-                    forced.unpack(forced.log_probabilities(), found.tokens), axis=2
-                )
+                results["scores"] = tf.reduce_sum(forced.unpack(forced.log_probabilities(), found.tokens), axis=2)
             if "attention" in forced.notes:
-                results["attention"] = forced.unpack(
-                    tf.cast(forced.notes["attention"], tf.float32), found.tokens
-                )
+                results["attention"] = forced.unpack(tf.cast(forced.notes["attention"], tf.float32), found.tokens)
             if (tag_logits := self.tag_logits(forced.notes)) is not None:
                 results["tags"] = forced.unpack(tf.argmax(tag_logits, 1, tf.int32), found.tokens)
         return results
 
     def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
-        found = self._traced_search(options)(
-            features["regions"], features["mask"], self._seed(features, options)
-        )
+        found = self._traced_search(options)(features["regions"], features["mask"], self._seed(features, options))
         tokens, scores = found["tokens"].numpy(), found["scores"].numpy()
         texts = np.reshape(self.schema.vocabulary.decode(tokens.reshape(scores.size, -1)), scores.shape)
 
         def candidate(place: tuple[int, int]) -> Candidate:
             tags = found["tags"].numpy()[place][tokens[place] >= FIRST_WORD] if "tags" in found else []
-            return Candidate(
-                str(texts[place]), float(scores[place]), tuple(self.schema.tags[tag] for tag in tags)
-            )
+            return Candidate(str(texts[place]), float(scores[place]), tuple(self.schema.tags[tag] for tag in tags))
 
         return [
             [candidate((image, rank)) for rank, score in enumerate(row) if rank == 0 or score > NEVER / 2]
             for image, row in enumerate(scores)
         ]
+
+    def export(
+        self,
+        filepath: PathLike,
+        format: str = "savedmodel",
+        *,
+        quantize: str | None = None,
+        decoder_only: bool = False,
+        check: Sequence[Photo] = (),
+        overwrite: bool = False,
+        **options: Any,
+    ) -> "Exported":
+        """Writes `savedmodel`, `tflite` or `onnx`, with `options` for decoding fixed in it.
+
+        The export is kept only if it agrees with this model on the photos in `check`, or on generated ones.
+        """
+        from keras_vscap.export.exporting import export
+        from keras_vscap.export.plan import Plan
+
+        if self.compute_dtype != "float32":
+            raise InputError("Exports compute in float32. Save this model, and export what load_model returns.")
+        encoder = None if decoder_only else self.image_encoder()
+        plan = Plan(self, encoder, DecodingOptions.of(options), quantize or "float32")
+        return export(plan, Path(filepath), format, check, overwrite=overwrite)
 
     def _traced_search(self, options: DecodingOptions) -> Callable[..., dict[str, tf.Tensor]]:
         options = replace(options, seed=None)
@@ -155,9 +181,7 @@ class WordByWordCaptioner(Captioner):
             self.style_id(options.style)
 
             def search(regions: tf.Tensor, mask: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-                return self.search(
-                    {"regions": regions, "mask": mask}, options, seed, notes=bool(self.schema.tags)
-                )
+                return self.search({"regions": regions, "mask": mask}, options, seed, notes=bool(self.schema.tags))
 
             signature = [*self.feature_signature().values(), tf.TensorSpec([2], tf.int32)]
             self._searches.traced[options] = tf.function(search, signature, autograph=False)

@@ -15,9 +15,7 @@ def draw_curves(history: list[dict[str, Any]], path: Path) -> None:
 
     panels = {title: names for title, names in PANELS.items() if any(names[0] in logs for logs in history)}
     figure = Figure(figsize=(4.5 * len(panels), 3.5), layout="constrained")
-    for axes, (title, names) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-    ):
+    for axes, (title, names) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for name in names:
             if points := [(logs["epoch"], logs[name]) for logs in history if name in logs]:
                 axes.plot(*zip(*points, strict=True), marker="o", markersize=3, label=name)

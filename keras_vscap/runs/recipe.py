@@ -8,9 +8,9 @@ from keras_vscap.settings import Settings, bounded, share
 
 @dataclass(frozen=True)
 class Recipe(Settings):
-    epochs: int = bounded(8, 1)
+    epochs: int = bounded(10, 1)
     batch_size: int = bounded(32, 1)  # images, each with all its captions
-    learning_rate: float = bounded(3e-3, 1e-12)  # at its peak
+    learning_rate: float = bounded(2e-3, 1e-12)  # at its peak
     clip_norm: float = bounded(1.0)  # of all gradients together; 0 turns clipping off
     patience: int = bounded(4, 1)  # epochs without a better validation CIDEr before the run stops
     seed: int = bounded(0, 0, 2**30)
@@ -32,7 +32,7 @@ class SelfCriticalRecipe(Recipe):
     samples: int = bounded(5, 1)
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = bounded(None)
-    xe_weight: float = bounded(0.0)
+    xe_weight: float | None = bounded(None)
     cider_weight: float = bounded(1.0)
     bleu_weight: float = bounded(0.0)
     dropout: bool = False
@@ -46,6 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "embedding_size": 512,
         "attention_size": 512,
         "region_size": 0,
+        "whole_photo": False,
         "embedding_dropout": 0.0,
         "attribute_dropout": 0.0,
         "feature_dropout": 0.0,

@@ -54,10 +54,7 @@ def train(
             raise InputError("SCST refines a trained model. Give it one with --init.")
         family = _choose(FAMILIES, model or "vs-lstm", "model")
         check_names(settings, recipe_type.names() + family.Settings.names() + TextSettings.names())
-        model_settings, text_settings = (
-            asdict(family.Settings.among(values)),
-            asdict(TextSettings.among(values)),
-        )
+        model_settings, text_settings = (asdict(family.Settings.among(values)), asdict(TextSettings.among(values)))
         dataset = CaptionDataset(data, **text_settings)
         captioner = family(family.schema_of(dataset), dtype=recipe.precision, **model_settings)
         origin = text_settings
@@ -86,20 +83,13 @@ def train(
 def _run(model: Captioner, data: CaptionDataset, recipe: Recipe, folder: RunFolder, *, is_new: bool) -> None:
     logger.info(
         "%s with %.1f million weights and %d words, on %d photos.",
-        *(
-            type(model).__name__,
-            model.count_params() / 1e6,
-            len(model.schema.vocabulary.words),
-            data.count("train"),
-        ),
+        *(type(model).__name__, model.count_params() / 1e6, len(model.schema.vocabulary.words), data.count("train")),
     )
     if is_new and not folder.can_resume:
         model.adapt(data)
     steps = len(data.batches("train", recipe.batch_size))
     rate = warm_up_and_decay(recipe.learning_rate, steps * recipe.epochs)
-    model.compile(
-        FusedAdam(rate, global_clipnorm=recipe.clip_norm or None), _objective(model, data, recipe, steps)
-    )
+    model.compile(FusedAdam(rate, global_clipnorm=recipe.clip_norm or None), _objective(model, data, recipe, steps))
     model.optimizer.build(model.trainable_weights)
 
     history = folder.restore(model) if folder.can_resume else []
@@ -116,9 +106,7 @@ def _run(model: Captioner, data: CaptionDataset, recipe: Recipe, folder: RunFold
     if first < recipe.epochs and not is_stale(history, recipe.patience):
         # Each epoch has a seed of its own, so a resumed run sees what an unbroken one would.
         batches = tf.data.Dataset.range(first, recipe.epochs).flat_map(
-            lambda epoch: data.batches(
-                "train", recipe.batch_size, seed=recipe.seed * recipe.epochs + epoch + 1
-            )
+            lambda epoch: data.batches("train", recipe.batch_size, seed=recipe.seed * recipe.epochs + epoch + 1)
         )
         board = [keras.callbacks.TensorBoard(folder.logs, write_graph=False)] if recipe.tensorboard else []
         model.fit(
@@ -137,15 +125,11 @@ def _run(model: Captioner, data: CaptionDataset, recipe: Recipe, folder: RunFold
 def _objective(model: Captioner, data: CaptionDataset, recipe: Recipe, steps: int) -> Objective:
     if isinstance(recipe, SelfCriticalRecipe):
         if not isinstance(model, WordByWordCaptioner):
-            raise InputError(
-                f"SCST needs a model that writes word by word, which {type(model).__name__} is not."
-            )
+            raise InputError(f"SCST needs a model that writes word by word, which {type(model).__name__} is not.")
         parts: list[tuple[float, Reward]] = [(recipe.bleu_weight, Bleu())] if recipe.bleu_weight else []
         if recipe.cider_weight:
             parts.append((recipe.cider_weight, CiderD(data.reference_ids())))
-        return SelfCritical(
-            Mix(parts), recipe.samples, recipe.baseline, recipe.gamma, recipe.xe_weight, recipe.dropout
-        )
+        return SelfCritical(Mix(parts), recipe.samples, recipe.baseline, recipe.gamma, recipe.xe_weight, recipe.dropout)
     assert isinstance(recipe, CrossEntropyRecipe)
     if not isinstance(model, WordByWordCaptioner):
         return model.default_objective()

@@ -16,7 +16,8 @@ _WORD = rf"{_SPACED_WORD}|{_CHARACTER}|[&%#@]"
 def split(captions: tf.Tensor, *, punctuation: bool) -> tf.RaggedTensor:
     """From [captions] to [captions, tokens], spelled as they were."""
     token = rf"{_WORD}|\p{{P}}" if punctuation else _WORD
-    return tf_text.regex_split(tf_text.normalize_utf8(captions, "NFC"), rf"{token}|(?s:.)", token)
+    text = tf.strings.regex_replace(captions, r"\x00", " ")  # the splitter would stop at it
+    return tf_text.regex_split(tf_text.normalize_utf8(text, "NFC"), rf"{token}|(?s:.)", token)
 
 
 def fold(tokens: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:

@@ -70,6 +70,11 @@ class Vocabulary:
     def ids(self) -> dict[str, int]:
         return {word.key: number for number, word in enumerate(self.words, FIRST_WORD)}
 
+    @property
+    def spellings(self) -> list[str]:
+        """By id, and empty for the special tokens."""
+        return [""] * FIRST_WORD + [word.spelling for word in self.words]
+
     def encode(self, captions: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
         """Ids with the end token, which a caption that was cut short does not get.
 
@@ -91,7 +96,7 @@ class Vocabulary:
         previous = tf.concat([tf.zeros_like(tokens[:, :1]), tokens[:, :-1]], axis=1)
         spaces = ord(" ") * tf.gather(may_precede_space, previous) * tf.gather(may_follow_space, tokens)
         text = tf.concat([spaces[..., None], tf.gather(letters, openings)], axis=2)
-        return tf.cast(tf.reshape(text, [tf.shape(tokens)[0], -1]), tf.uint8)
+        return tf.cast(tf.reshape(text, [-1, tokens.shape[1] * text.shape[2]]), tf.uint8)
 
     def decode(self, tokens: tf.Tensor | np.ndarray) -> list[str]:
         return [row[row > 0].tobytes().decode() for row in self.spell(tf.cast(tokens, tf.int32)).numpy()]
@@ -105,9 +110,7 @@ class Vocabulary:
     @cached_property
     def _spelling_tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         words = [Word("", "", "", True, True)] * FIRST_WORD + list(self.words)
-        forms = np.array(
-            [word.spelling.encode() for word in words] + [word.opening.encode() for word in words]
-        )
+        forms = np.array([word.spelling.encode() for word in words] + [word.opening.encode() for word in words])
         return (
             forms.view(np.uint8).reshape(len(forms), -1).astype(np.int32),  # [2 × words, bytes], zero-padded
             np.array([not word.joins_previous for word in words], np.int32),

@@ -31,9 +31,7 @@ class CaptionScores(keras.callbacks.Callback):
         self._scorer = Scorer(data.references(split))
 
     def measure(self, model: keras.Model) -> dict[str, float]:
-        scores = self._scorer.score(
-            model.caption_split(self._data.manifest, self._split, **self._options)
-        ).scores
+        scores = self._scorer.score(model.caption_split(self._data.manifest, self._split, **self._options)).scores
         kept = {name: scores[name] for name in ("CIDEr", "BLEU-4", "ROUGE-L")}
         return {f"{self._split}_{name}": score for name, score in kept.items() if score is not None}
 
@@ -48,9 +46,7 @@ class FailOnNaN(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         if not math.isfinite(logs["loss"]):
-            raise InputError(
-                "The loss is no longer a number. Lower learning_rate; the last good model is kept."
-            )
+            raise InputError("The loss is no longer a number. Lower learning_rate; the last good model is kept.")
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         self.on_train_batch_end(0, logs)
@@ -82,9 +78,7 @@ class Progress(keras.callbacks.Callback):
         logs["seconds"] = seconds = time.monotonic() - self._started
         left = tqdm.format_interval(seconds * (self.params["epochs"] - epoch - 1))
         self._bar.clear()
-        logger.info(
-            "Epoch %d/%d in %.0f s, %s left: %s", epoch + 1, self.params["epochs"], seconds, left, figures
-        )
+        logger.info("Epoch %d/%d in %.0f s, %s left: %s", epoch + 1, self.params["epochs"], seconds, left, figures)
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         self._bar.close()

@@ -66,7 +66,7 @@ class CrossEntropy:
     def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
         context, captions = decoder.context(batch, turn.training), batch["captions"]
         style_seed, sampling_seed = tf.unstack(tf.random.split(turn.seed))
-        styles = caption_styles(batch, self.style_dropout if turn.training else 1.0, style_seed)
+        styles = caption_styles(batch, self.style_dropout if turn.training else 0.0, style_seed)
         fed = None
         if turn.training and self.scheduled_sampling:
             fed = self._partly_sampled(decoder, context, captions, styles, turn._replace(seed=sampling_seed))
@@ -101,8 +101,11 @@ def caption_styles(batch: Batch, hidden_share: float, seed: tf.Tensor) -> tf.Ten
     """[images, captions], with 0 where there is no style or it is hidden."""
     if "styles" not in batch:
         return tf.zeros(tf.shape(batch["captions"])[:2], tf.int32)
-    shown = tf.random.stateless_uniform(tf.shape(batch["styles"]), seed) >= hidden_share
-    return tf.where(shown, batch["styles"], 0)
+    styles = batch["styles"]
+    # A rare style is hidden less often, since it has no examples to spare.
+    counts = tf.reduce_sum(tf.cast(styles[..., None, None] == styles, tf.float32), axis=[2, 3])
+    is_hidden = tf.random.stateless_uniform(tf.shape(styles), seed) < hidden_share * counts / tf.reduce_max(counts)
+    return tf.where(is_hidden, 0, styles)
 
 
 def cross_entropy(logits: tf.Tensor, targets: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:

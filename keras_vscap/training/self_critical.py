@@ -21,6 +21,7 @@ from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
 PLAIN = DecodingOptions()
+LABELLED_XE_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,15 @@ class SelfCritical:
     """L = −(r(sample) − b) Σ log P(word), over `samples` captions for each image.
 
     The baseline b is the mean reward of the image's other samples, or that of its greedy caption.
-    `gamma` turns state perturbation on. `xe_weight` adds that much cross-entropy on the references.
+    `gamma` turns state perturbation on. `xe_weight` adds that much cross-entropy on the references:
+    by default none, or a little for a model with styles or parts of speech, which it would otherwise forget.
     """
 
     reward: Reward
     samples: int = 5
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = None
-    xe_weight: float = 0.0
+    xe_weight: float | None = None
     dropout: bool = False
 
     def __post_init__(self) -> None:
@@ -64,9 +66,10 @@ class SelfCritical:
         forced = teacher_force(decoder, context, samples, styles, training=training)
         logits = forced.logits + never_emitted(forced.logits.shape[1])  # the distribution that was sampled
         loss = Mean.of(forced.pack(rewards - baselines) * cross_entropy(logits, forced.targets))
-        if self.xe_weight:
+        is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
+        if xe_weight := LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight:
             reference_loss = CrossEntropy()(decoder, batch, turn)["loss"].value
-            loss = Mean(loss.total + self.xe_weight * reference_loss * loss.count, loss.count)
+            loss = Mean(loss.total + xe_weight * reference_loss * loss.count, loss.count)
         logs = {
             "loss": loss,
             "reward": Mean.of(rewards),

@@ -12,7 +12,7 @@ from tfrecords_tools.pipeline import Batch
 logger = logging.getLogger(__name__)
 
 RARE = -7.0  # the first bias: over a few dozen regions it makes a word a few percent likely
-EPOCHS, LEARNING_RATE, DROPOUT = 3, 3e-3, 0.3
+EPOCHS, LEARNING_RATE, DROPOUT = 2, 2e-3, 0.5
 
 
 class AttributeDetector(keras.Layer):
@@ -23,10 +23,7 @@ class AttributeDetector(keras.Layer):
         self.normalize = region_normalization(self, feature_size)
         self.dropout = keras.layers.Dropout(DROPOUT, dtype="float32")
         self.evidence = keras.layers.Dense(
-            word_count,
-            kernel_initializer="zeros",
-            bias_initializer=keras.initializers.Constant(RARE),
-            dtype="float32",
+            word_count, kernel_initializer="zeros", bias_initializer=keras.initializers.Constant(RARE), dtype="float32"
         )
         self.evidence.build((None, feature_size))
         self.built = True
@@ -37,7 +34,7 @@ class AttributeDetector(keras.Layer):
         return -tf.reduce_sum(tf.nn.softplus(logits) * tf.cast(present, logits.dtype)[..., None], axis=1)
 
     def probabilities(self, regions: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        return 1 - tf.exp(self(regions, present))
+        return 1 - tf.exp(self(regions, present, training=False))
 
 
 def region_normalization(owner: keras.Layer, feature_size: int) -> keras.Layer:

@@ -23,9 +23,7 @@ def load_backbone(pretrained: Pretrained) -> keras.Model:
     kind = str(pretrained.config.get("model_type") or pretrained.config.get("architecture"))
     build = next((build for prefix, build in ARCHITECTURES.items() if kind.startswith(prefix)), None)
     if build is None:
-        raise InputError(
-            f"{pretrained.name} is a {kind!r} model. Backbones can be {', '.join(ARCHITECTURES)}."
-        )
+        raise InputError(f"{pretrained.name} is a {kind!r} model. Backbones can be {', '.join(ARCHITECTURES)}.")
     pixels = keras.Input(IMAGE_SHAPE)
     backbone = keras.Model(pixels, build(pretrained, pixels), name="backbone")
     backbone.trainable = False
@@ -39,9 +37,7 @@ def standardize(pixels: keras.KerasTensor) -> keras.KerasTensor:
 
 
 def _preset(pretrained: Pretrained) -> keras.Model:
-    return keras_hub.models.Backbone.from_preset(
-        str(pretrained.folder), image_shape=IMAGE_SHAPE, dtype="float32"
-    )
+    return keras_hub.models.Backbone.from_preset(str(pretrained.folder), image_shape=IMAGE_SHAPE, dtype="float32")
 
 
 def _as_map(patches: keras.KerasTensor) -> keras.KerasTensor:

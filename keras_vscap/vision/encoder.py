@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -55,6 +56,10 @@ class ImageEncoder:
             )
         return encoder
 
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [*self.backbone.variables, *getattr(self.proposer, "variables", [])]
+
     def features(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         """From [images, size, size, 3] in 0..255 to what a captioner reads. Core ops only, for export."""
         pixels = tf.cast(pixels, tf.float32)
@@ -72,3 +77,8 @@ class ImageEncoder:
             Regions(vectors[kept], boxes[kept])
             for vectors, boxes, kept in zip(found["regions"], found["boxes"], found["mask"], strict=True)
         ]
+
+
+def most_regions(description: Mapping[str, Any]) -> int:
+    regions = description["regions"]
+    return 1 + regions["side"] ** 2 if regions["kind"] == "grid" else regions["most"]

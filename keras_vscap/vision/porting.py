@@ -36,10 +36,7 @@ class TorchWeights:
 
     def fused_attention(self, layer: keras.layers.MultiHeadAttention, name: str) -> None:
         """For attention whose query, key and value projections are stored as one."""
-        weights, biases = (
-            np.split(self[f"{name}.in_proj_weight"], 3),
-            np.split(self[f"{name}.in_proj_bias"], 3),
-        )
+        weights, biases = (np.split(self[f"{name}.in_proj_weight"], 3), np.split(self[f"{name}.in_proj_bias"], 3))
         _assign_attention(layer, [*zip(weights, biases, strict=True), self.pair(f"{name}.out_proj")])
 
 

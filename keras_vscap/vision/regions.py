@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+import keras
 import tensorflow as tf
 
 WHOLE_PHOTO = (0.0, 0.0, 1.0, 1.0)
@@ -26,7 +27,7 @@ class Grid:
         ]
 
     def __call__(self, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        boxes = tf.tile(tf.constant([self._cells]), [tf.shape(pixels)[0], 1, 1])
+        boxes = tf.tile(tf.constant([self._cells]), [keras.ops.shape(pixels)[0], 1, 1])
         return boxes, boxes[..., 2] > 0
 
 
@@ -43,3 +44,9 @@ def pool(feature_map: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
     weights = overlap(top, bottom)[..., None] * overlap(left, right)[..., None, :]
     weights = tf.reshape(weights, [-1, boxes.shape[1], side * side])
     return weights @ tf.reshape(feature_map, [-1, side * side, size])  # [images, k, size]
+
+
+def most_attended(attention: tf.Tensor) -> tf.Tensor:
+    """The region with the most of [..., regions]. The whole photo points at nothing, so it wins only alone."""
+    whole = tf.one_hot(0, tf.shape(attention)[-1])
+    return tf.argmax(attention * (1 - whole) + 1e-30 * whole, axis=-1, output_type=tf.int32)

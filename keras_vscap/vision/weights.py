@@ -38,8 +38,7 @@ class Pretrained:
             name, revision = str(folder), None
         else:
             raise InputError(
-                f"{name!r} is not one of {', '.join(HUB_MODELS)}, "
-                f"nor a folder with {CONFIG_NAME} and {WEIGHTS_NAME}."
+                f"{name!r} is not one of {', '.join(HUB_MODELS)}, nor a folder with {CONFIG_NAME} and {WEIGHTS_NAME}."
             )
         with (folder / WEIGHTS_NAME).open("rb") as weights:
             checksum = hashlib.file_digest(weights, "sha256").hexdigest()

@@ -11,8 +11,7 @@ from tests.toys import affine, lstm, scramble, sigmoid, softmax
 
 RANDOM = np.random.default_rng(0)
 INPUTS, HIDDEN, CARRY, MEAN, REGIONS, ATTRIBUTES = (
-    RANDOM.normal(size=shape).astype(np.float32)
-    for shape in [(2, 5, 3), (2, 4), (2, 4), (2, 6), (2, 7, 6), (2, 9)]
+    RANDOM.normal(size=shape).astype(np.float32) for shape in [(2, 5, 3), (2, 4), (2, 4), (2, 6), (2, 7, 6), (2, 9)]
 )
 MASK = np.float32(np.arange(7) < np.array([[7], [3]]))
 
@@ -24,12 +23,8 @@ def run(cell, states):
 
 def gated_attention(layer, visual, semantic, image):
     regions = REGIONS[image, MASK[image] > 0]
-    query = affine(layer.visual_query, visual) + (
-        0 if semantic is None else affine(layer.state_query, semantic)
-    )
-    weights = softmax(
-        np.array([affine(layer.score, np.tanh(query + affine(layer.keys, v)))[0] for v in regions])
-    )
+    query = affine(layer.visual_query, visual) + (0 if semantic is None else affine(layer.state_query, semantic))
+    weights = softmax(np.array([affine(layer.score, np.tanh(query + affine(layer.keys, v)))[0] for v in regions]))
     attended = weights @ regions
     gate = sigmoid(np.concatenate([affine(layer.visual_gate, visual), affine(layer.region_gate, attended)]))
     w8 = np.concatenate([layer.from_visual.kernel.numpy(), layer.from_region.kernel.numpy()])
@@ -80,9 +75,7 @@ def test_units_equal_keras_cells(kind, stock):
 def test_cells_save_inside_a_functional_model(tmp_path):
     inputs = [keras.Input(values.shape[1:]) for values in (INPUTS, HIDDEN, MEAN, REGIONS, MASK, ATTRIBUTES)]
     words, start, mean, *image = inputs
-    visual = keras.layers.RNN(VisualCell(4, 6), return_sequences=True)(
-        words, initial_state=[start, start, mean]
-    )
+    visual = keras.layers.RNN(VisualCell(4, 6), return_sequences=True)(words, initial_state=[start, start, mean])
     model = keras.Model(
         inputs, keras.layers.RNN(SemanticCell(4, 6, 9, 5))(visual, initial_state=[start, start, *image])
     )

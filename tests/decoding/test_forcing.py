@@ -3,7 +3,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.decoding.forcing import teacher_force
-from keras_vscap.models.captioner import masked_mean
 from keras_vscap.text import START
 from tests.toys import toy_batch, toy_model
 
@@ -13,8 +12,7 @@ def padded_log_probabilities(model, batch):
     count = batch["captions"].shape[1]
     captions = tf.reshape(batch["captions"], [-1, batch["captions"].shape[2]])
     features = {name: tf.repeat(batch[name], count, axis=0) for name in ("regions", "mask")}
-    regions = model.embed_regions(model.normalize(features["regions"]))
-    mean, mask = masked_mean(regions, features["mask"]), tf.cast(features["mask"], tf.float32)
+    (regions, mean), mask = model.look(features), tf.cast(features["mask"], tf.float32)
     outputs = model.embedding(tf.pad(captions[:, :-1], [[0, 0], [1, 0]], constant_values=START))
     images = [[mean], [regions, mask, model.attributes(features)]]
     for cell, to_state, image in zip(model.cells, model.to_first_states, images, strict=True):

@@ -86,9 +86,7 @@ def test_samples_follow_the_model(batch, temperature):
     np.testing.assert_allclose([counts[(FIRST_WORD + n,)] / 768 for n in range(3)], expected, atol=0.06)
 
 
-@pytest.mark.parametrize(
-    "options", [{"beam": 1}, {"beam": 4, "n_best": 4}, {"sample": True, "temperature": 100}]
-)
+@pytest.mark.parametrize("options", [{"beam": 1}, {"beam": 4, "n_best": 4}, {"sample": True, "temperature": 100}])
 def test_special_tokens_are_never_emitted(batch, options):
     model = toy_model(schema=toy_schema(WORDS, LENGTH))
     model.to_words.bias.assign([30, 30, 20, 30, 0, 0, 0])
@@ -114,9 +112,7 @@ def test_scheduled_sampling_keeps_lengths_and_swaps_at_its_rate():
         assert (fed != captions)[captions >= FIRST_WORD].mean() == pytest.approx(rate, abs=0.05)
 
 
-@pytest.mark.parametrize(
-    "options", [{"beam": 0}, {"min_length": 5, "max_length": 4}, {"top_k": 3}, {"baem": 2}]
-)
+@pytest.mark.parametrize("options", [{"beam": 0}, {"min_length": 5, "max_length": 4}, {"top_k": 3}, {"baem": 2}])
 def test_senseless_options_are_refused(options):
     with pytest.raises(InputError, match=f"{next(iter(options))}"):
         DecodingOptions.of(options)

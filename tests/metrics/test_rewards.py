@@ -89,9 +89,7 @@ def test_frequencies_come_from_training_and_not_from_the_batch():
 
 def test_the_end_token_counts():
     references = padded([[[4, 5, 6, END]], [[7, 8, END]]])
-    finished, unfinished = CiderD([references]).against(references[:1])(
-        padded([[[4, 5, 6, END], [4, 5, 6]]])
-    )[0]
+    finished, unfinished = CiderD([references]).against(references[:1])(padded([[[4, 5, 6, END], [4, 5, 6]]]))[0]
     assert float(finished) == pytest.approx(10)
     assert unfinished < 8
 

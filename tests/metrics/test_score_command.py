@@ -82,12 +82,7 @@ def test_every_option_at_once(vscap_score, tmp_path):
     other = [row | {"caption": ""} for row in COCO["annotations"]]
     (tmp_path / "other.json").write_text(json.dumps(other))
     (tmp_path / "train.json").write_text(json.dumps(ROWS[:1]))
-    options = [
-        "--intervals",
-        "--compare=other.json",
-        "--training-captions=train.json",
-        "--per-image=each.jsonl",
-    ]
+    options = ["--intervals", "--compare=other.json", "--training-captions=train.json", "--per-image=each.jsonl"]
 
     report = vscap_score(ROWS, *options, "--json")
     assert report["intervals"]["ROUGE-L"] == pytest.approx({"low": 100, "high": 100})

@@ -50,9 +50,7 @@ def test_raw_captions_score_as_in_pycocoevalcap(corpus, request, java_tokenize):
     scorer = Scorer({image: texts[1:] for image, texts in raw.items()})
     report = scorer.score({image: texts[0] for image, texts in raw.items()})
     tokenized = java_tokenize(raw).items()
-    assert_as_pycocoevalcap(
-        report, {i: texts[:1] for i, texts in tokenized}, {i: t[1:] for i, t in tokenized}
-    )
+    assert_as_pycocoevalcap(report, {i: texts[:1] for i, texts in tokenized}, {i: t[1:] for i, t in tokenized})
 
 
 def test_scoring_leaves_tensorflow_unloaded():

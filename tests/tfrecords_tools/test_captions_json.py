@@ -40,9 +40,7 @@ def test_karpathy(read):
     image = {"filepath": "val2014", "filename": "a.jpg", "split": "restval", "imgid": 0, "cocoid": 42}
     file = read({"images": [{**image, "sentences": sentences}]})
     assert file.format == "Karpathy"
-    assert file.captions == [
-        Caption("val2014/a.jpg", text, "train", None, 42) for text in ("A dog.", "a pet")
-    ]
+    assert file.captions == [Caption("val2014/a.jpg", text, "train", None, 42) for text in ("A dog.", "a pet")]
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,7 @@ def test_layouts_give_the_same_captions(read, text):
     assert file.skipped == []
 
 
-@pytest.mark.parametrize(
-    "text", ["NA", "null", "007", "1e3", '"Stop" sign', 'A 12" pizza', "一只狗", "[sic]"]
-)
+@pytest.mark.parametrize("text", ["NA", "null", "007", "1e3", '"Stop" sign', 'A 12" pizza', "一只狗", "[sic]"])
 def test_captions_stay_text(read, text):
     assert read(f"image,caption\na.jpg,{text}\n").captions == [Caption("a.jpg", text)]
 
@@ -168,9 +166,7 @@ def test_reads_what_a_csv_writer_wrote(read, rows, separator, line_end, quoting,
 
 
 @settings(derandomize=True, deadline=None, max_examples=400, database=None)
-@given(
-    st.lists(st.sampled_from([*",;|\t\n\"'[]{} 1\xa0", "a.jpg", "#0", "image", "caption", "test", "A dog"]))
-)
+@given(st.lists(st.sampled_from([*",;|\t\n\"'[]{} 1\xa0", "a.jpg", "#0", "image", "caption", "test", "A dog"])))
 def test_any_text_gives_captions_or_an_input_error(read, pieces):
     try:
         file = read("".join(pieces))

@@ -55,9 +55,7 @@ def test_photos_are_turned_upright_once(format, orientation):
 
 def test_damaged_metadata_is_passed_over():
     assert distance(open_photo(encoded(PICTURE, "WEBP", exif=b"Exif\0\0nonsense")), PICTURE) < 4
-    assert (
-        distance(open_photo(encoded(PICTURE.convert("CMYK"), "JPEG", icc_profile=b"nonsense")), PICTURE) < 4
-    )
+    assert distance(open_photo(encoded(PICTURE.convert("CMYK"), "JPEG", icc_profile=b"nonsense")), PICTURE) < 4
 
 
 def test_transparency_goes_over_white():
@@ -77,21 +75,14 @@ def test_cmyk_and_deep_grey():
 def test_all_kinds_of_input_agree(tmp_path):
     path = tmp_path / "a.png"
     PICTURE.save(path)
-    arrays = [
-        PIXELS,
-        PIXELS / 255,
-        PIXELS.astype("float32"),
-        PIXELS.astype(int),
-        PIXELS.astype("uint16") * 257,
-    ]
+    arrays = [PIXELS, PIXELS / 255, PIXELS.astype("float32"), PIXELS.astype(int), PIXELS.astype("uint16") * 257]
     with ThreadPoolExecutor(2) as pool:
         for loaded in pool.map(lambda photo: load_photo(photo, 16), [str(path), path.read_bytes(), *arrays]):
             np.testing.assert_array_equal(loaded, load_photo(PICTURE, 16))
 
 
 @pytest.mark.parametrize(
-    "array",
-    [PIXELS / 127.5 - 1, PIXELS / 64, PIXELS * np.nan, PIXELS[None], PIXELS.transpose(2, 0, 1), PIXELS[:0]],
+    "array", [PIXELS / 127.5 - 1, PIXELS / 64, PIXELS * np.nan, PIXELS[None], PIXELS.transpose(2, 0, 1), PIXELS[:0]]
 )
 def test_unclear_arrays_are_refused(array):
     with pytest.raises(InputError, match="values run from|shaped"):

@@ -56,8 +56,7 @@ def test_lists_overrule_the_file_and_report_what_is_left(lists, caplog):
 
 
 @pytest.mark.parametrize(
-    "line",
-    ["set/é 1.jpg", " .\\set\\É 1.JPG ", "e\u0301 1", '"é 1.jpg"', "0;é 1.jpg;", "/home/set/é 1.jpg", "42"],
+    "line", ["set/é 1.jpg", " .\\set\\É 1.JPG ", "e\u0301 1", '"é 1.jpg"', "0;é 1.jpg;", "/home/set/é 1.jpg", "42"]
 )
 def test_names_as_people_list_them(lists, line):
     captions = [Caption("set/é 1.jpg", "x", image_id=42), Caption("b.jpg", "y")]

@@ -75,9 +75,7 @@ def find_columns(role: str, names: Sequence[str], columns: Columns) -> list[int]
 
 
 def ambiguity(role: str, names: Sequence[str]) -> InputError:
-    return InputError(
-        f"the {role} could be in any of the columns {some_of(names)}. Choose one with --{role}-column."
-    )
+    return InputError(f"the {role} could be in any of the columns {some_of(names)}. Choose one with --{role}-column.")
 
 
 def _key(role: str, name: str) -> str:

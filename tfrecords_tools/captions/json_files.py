@@ -82,8 +82,7 @@ def _read_mapping(text: str) -> Source:
     """Reads {photo: caption or captions} again as pairs, because a dict would lose a repeated photo."""
     pairs = json.loads(text, strict=False, object_pairs_hook=tuple)
     records = [
-        {"image": image, **(dict(value) if isinstance(value, tuple) else {"caption": value})}
-        for image, value in pairs
+        {"image": image, **(dict(value) if isinstance(value, tuple) else {"caption": value})} for image, value in pairs
     ]
     entries = record_entries(_numbered("item", records), Columns())
     return Source("JSON mapping", "photo names, each with a caption or a list of them", entries)

@@ -4,13 +4,7 @@ import logging
 from dataclasses import astuple, dataclass
 from itertools import islice, takewhile
 
-from tfrecords_tools.captions.columns import (
-    Columns,
-    ambiguity,
-    find_columns,
-    named_columns,
-    usual_columns,
-)
+from tfrecords_tools.captions.columns import Columns, ambiguity, find_columns, named_columns, usual_columns
 from tfrecords_tools.captions.contents import guess_columns, is_identifier, mostly
 from tfrecords_tools.captions.rows import Row, names_photo, split_rows
 from tfrecords_tools.errors import InputError, some_of
@@ -49,9 +43,7 @@ def find_layout(text: str, columns: Columns) -> Layout:
             if len(found[role]) > 1:
                 raise ambiguity(role, [names[index] for index in found[role]])
             if found[role] and header:
-                logger.warning(
-                    "Taking column %r as the %s; --%s-column chooses.", names[found[role][0]], role, role
-                )
+                logger.warning("Taking column %r as the %s; --%s-column chooses.", names[found[role][0]], role, role)
         if not found[role] and role != "split":
             raise _no_column(role, header or rows[0])
     return Layout(
@@ -84,9 +76,7 @@ def _fit(rows: list[Row], columns: Columns) -> tuple[bool, int, int]:
     """How well a separator explains the rows: it frees a header, or else photo names, from their lines."""
     divided = [row for row in rows if len(row.cells) > 1]
     has_header = any(_known_names(row, columns) > 1 for row in _above_photos(divided))
-    freed = sum(
-        any(names_photo(cell) and set(cell).isdisjoint(SEPARATORS) for cell in row.cells) for row in divided
-    )
+    freed = sum(any(names_photo(cell) and set(cell).isdisjoint(SEPARATORS) for cell in row.cells) for row in divided)
     return has_header, freed, len(divided)
 
 

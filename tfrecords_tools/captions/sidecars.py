@@ -16,9 +16,7 @@ def read_sidecars(folder: Path) -> Source:
 def _entries(folder: Path) -> Iterator[Entry | Fault]:
     for photo in photos_under(folder):
         name = photo.relative_to(folder).as_posix()
-        beside = (
-            photo.with_name(stem + end) for stem in (photo.name, photo.stem) for end in (".txt", ".TXT")
-        )
+        beside = (photo.with_name(stem + end) for stem in (photo.name, photo.stem) for end in (".txt", ".TXT"))
         sidecar = next(filter(Path.is_file, beside), None)
         if sidecar is None:
             yield Fault(name, f"no {photo.stem}.txt beside it")

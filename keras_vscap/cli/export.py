@@ -1,0 +1,41 @@
+"""Write a model as one file that turns a photo into a sentence."""
+
+import argparse
+
+from keras_vscap.cli.options import add_backbone_argument, add_decoding_arguments, decoding_options_from
+from keras_vscap.export import FORMATS
+from tfrecords_tools.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a run folder or a .keras file")
+    parser.add_argument("--format", required=True, choices=FORMATS)
+    parser.add_argument("--out", required=True, metavar="PATH", help="a file; for savedmodel, a folder of versions")
+    parser.add_argument("--quantize", choices=("int8", "float16"))
+    parser.add_argument("--decoder-only", action="store_true", help="take features in place of a photo")
+    parser.add_argument("--check", nargs="+", default=[], metavar="PHOTO_OR_DIR", help="photos to check the export on")
+    parser.add_argument("--overwrite", action="store_true", help="replace the file that is at --out")
+    add_backbone_argument(parser)
+    add_decoding_arguments(parser, sampling=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_vscap.loading import load_model
+    from tfrecords_tools.photos import find_photos
+
+    options, model = decoding_options_from(arguments), load_model(arguments.model, backbone=arguments.backbone)
+    if not hasattr(model, "export"):
+        raise InputError(f"{arguments.model} is an export already. Give a run folder or a .keras file.")
+    path, size, parity = model.export(
+        arguments.out,
+        arguments.format,
+        quantize=arguments.quantize,
+        decoder_only=arguments.decoder_only,
+        check=find_photos(arguments.check),
+        overwrite=arguments.overwrite,
+        **options,
+    )
+    print(
+        f"{path}: {size / 1e6:.1f} MB, {parity.milliseconds:.0f} ms a caption, "
+        f"the model's own caption on {parity.same} of {parity.tried} pictures"
+    )

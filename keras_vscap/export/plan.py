@@ -1,0 +1,84 @@
+"""What goes into an export, whatever its format."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, Protocol
+
+import keras
+import tensorflow as tf
+
+from keras_vscap.decoding.contract import Features
+from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.runtime.exported import FORMAT_VERSION
+from keras_vscap.schema import Schema
+from keras_vscap.vision.encoder import ImageEncoder, most_regions
+
+
+class Exportable(Protocol):
+    schema: Schema
+    variables: list[keras.Variable]
+    attribute_words: tuple[str, ...]
+
+    def attributes(self, features: Features) -> tf.Tensor: ...
+
+    def style_id(self, style: str | None) -> int: ...
+
+    def search(self, features: Features, options: DecodingOptions, *, notes: bool = False) -> dict[str, tf.Tensor]: ...
+
+    def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]: ...
+
+    def __call__(self, batch: dict[str, tf.Tensor]) -> tf.Tensor:
+        """The log-probability of each of the batch's captions."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Exportable
+    encoder: ImageEncoder | None  # None for a decoder-only export, which takes features
+    options: DecodingOptions
+    weights: str  # their number type
+
+    @property
+    def region_count(self) -> int:
+        return most_regions(self.model.schema.encoder)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        encoder = self.model.schema.encoder
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": "exported model",
+            "family": type(self.model).__name__,
+            "input": "image" if self.encoder else "features",
+            "region_count": self.region_count,
+            "weights": self.weights,
+            "decoding": asdict(self.options),
+            "styles": list(self.model.schema.styles),
+            # A local backbone's path would tell strangers about the machine that it was trained on.
+            "encoder": encoder | {"backbone": encoder["backbone"].replace("\\", "/").rpartition("/")[2]},
+        }
+
+    def module(self) -> tf.Module:
+        """Holds each variable once, which Keras's own export archive does not."""
+        module = tf.Module()
+        variables = [*self.model.variables, *(self.encoder.variables if self.encoder else [])]
+        module.weights = [variable.value for variable in variables]
+        return module
+
+    def single_call(self) -> tf.types.experimental.PolymorphicFunction:
+        """The whole job for one image, with fixed shapes: what TFLite and ONNX files hold."""
+
+        def text_of(features: Features) -> dict[str, tf.Tensor]:
+            tokens = self.model.search(features, self.options)["tokens"]
+            return {"text": self.model.schema.vocabulary.spell(tokens[:, 0])}
+
+        if (encoder := self.encoder) is not None:
+            image = tf.TensorSpec([1, encoder.image_size, encoder.image_size, 3], tf.uint8, "image")
+            return traced(lambda image: text_of(encoder.features(image)), image)
+        regions = tf.TensorSpec([1, self.region_count, self.model.schema.feature_size], name="regions")
+        mask = tf.TensorSpec([1, self.region_count], tf.bool, "mask")
+        return traced(lambda regions, mask: text_of({"regions": regions, "mask": mask}), regions, mask)
+
+
+def traced(function: Callable[..., Any], *inputs: tf.TensorSpec) -> tf.types.experimental.PolymorphicFunction:
+    return tf.function(function, input_signature=inputs, autograph=False)

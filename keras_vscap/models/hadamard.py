@@ -1,0 +1,114 @@
+"""The paper's baseline: an MLP predicts the Hadamard TPR of a whole sentence at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap.cells.base import linear
+from keras_vscap.cells.hadamard import Bind, Unbind, hadamard_roles, nearness
+from keras_vscap.dataset import CaptionDataset
+from keras_vscap.decoding.contract import Features
+from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.decoding.rules import known
+from keras_vscap.models.captioner import Captioner, CaptionerSettings
+from keras_vscap.schema import Schema
+from keras_vscap.settings import bounded, share
+from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
+from keras_vscap.training.objectives import Mean, Objective, Turn
+from keras_vscap.vision.pooling import ImageSummary
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.pipeline import Batch
+
+
+@dataclass(frozen=True)
+class HadamardSettings(CaptionerSettings):
+    snap: bool = True  # to the nearest training sentence's TPR, before unbinding
+    embedding_size: int = bounded(128, 1)
+    hidden_size: int = bounded(1024, 1)
+    dropout: float = share(0.3)
+    sentences: int = bounded(50_000, 1)  # the most that are kept to snap to
+
+
+class TPRError:
+    """The squared distance from the predicted TPR to that of each reference."""
+
+    def log_names(self, decoder: Any) -> list[str]:
+        return ["loss"]
+
+    def __call__(self, decoder: Any, batch: Batch, turn: Turn) -> dict[str, Mean]:
+        places = tf.where(batch["captions"][..., 0] != PAD)
+        predicted = tf.gather(decoder(batch, training=turn.training), places[:, 0])
+        errors = predicted - decoder.bind(decoder.fillers(tf.gather_nd(batch["captions"], places)))
+        return {"loss": Mean.of(tf.reduce_sum(tf.square(errors), axis=[1, 2]))}
+
+
+@keras.saving.register_keras_serializable("keras_vscap")
+class HadamardCaptioner(Captioner):
+    """The words' fillers are fixed random unit vectors: trained ones would all shrink to make the loss small."""
+
+    Settings = HadamardSettings
+
+    def __init__(self, schema: Schema, **kwargs: Any) -> None:
+        super().__init__(schema, **kwargs | {"dtype": "float32"})
+        settings, self.length = self.settings, schema.vocabulary.max_length + 1
+        self.tpr_shape = (settings.embedding_size, hadamard_roles(self.length).shape[1])
+        self.table = self.add_weight((len(schema.vocabulary), settings.embedding_size), "normal", trainable=False)
+        self.table.assign(tf.math.l2_normalize(self.table.value, axis=1))
+        self.sentences = self.add_weight((settings.sentences, self.length), "zeros", "int32", trainable=False)
+        self.summarize = ImageSummary(schema.feature_size, settings.whole_photo)
+        self.bind, self.unbind = Bind(), Unbind(self.length)
+        self.dropout = keras.layers.Dropout(settings.dropout)
+        inputs = self.summarize.size + len(self.attribute_words)
+        self.hidden = linear(self, inputs, settings.hidden_size, bias=True, activation="relu")
+        self.to_tpr = linear(
+            self, settings.hidden_size, int(np.prod(self.tpr_shape)), bias=True, kernel_initializer="zeros"
+        )
+        self.built = True
+
+    def default_objective(self) -> Objective:
+        return TPRError()
+
+    def adapt(self, data: CaptionDataset) -> None:
+        super().adapt(data)
+        self.summarize.adapt(data.features("train"))
+        ids = self.schema.vocabulary.encode(list(dict.fromkeys(data.captions("train"))))
+        ids = known(ids.to_tensor(shape=[None, self.length]), len(self.schema.vocabulary)).numpy()
+        spelled = ids[~(ids == UNKNOWN).any(axis=1) & (ids[:, 0] != END)]
+        self.sentences.assign(np.resize(spelled if len(spelled) else ids, self.sentences.shape))  # repeats to fill
+
+    def fillers(self, captions: tf.Tensor) -> tf.Tensor:
+        """From ids [captions, any length] to [captions, length, size]. Padding is a word like any other."""
+        padded = tf.pad(captions, [[0, 0], [0, self.length]])[:, : self.length]
+        return tf.gather(self.table.value, tf.ensure_shape(known(padded, self.table.shape[0]), [None, self.length]))
+
+    def call(self, features: Features, training: bool = False) -> tf.Tensor:
+        """The predicted TPR: [images, embedding size, order]."""
+        mean = self.summarize(features["regions"], features["mask"])
+        inputs = self.dropout(tf.concat([mean, self.attributes(features)], axis=1), training=training)
+        return tf.reshape(self.to_tpr(self.dropout(self.hidden(inputs), training=training)), [-1, *self.tpr_shape])
+
+    def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
+        if options != DecodingOptions(beam=options.beam):
+            raise InputError("The hadamard model writes a whole sentence at once, and takes no decoding options.")
+        closeness = nearness(self.unbind(self(features)), self.table.value)  # [images, length, words]
+        tokens = self._nearest_sentences(closeness) if self.settings.snap else self._nearest_words(closeness)
+        return [[Candidate(text)] for text in self.schema.vocabulary.decode(tokens)]
+
+    def _nearest_sentences(self, closeness: tf.Tensor) -> np.ndarray:
+        """The roles are orthonormal, so the distance between TPRs is the sum of those between their fillers."""
+        by_place, sentences = np.moveaxis(closeness.numpy(), 0, -1).copy(), self.sentences.numpy()
+        totals = sum(by_place[place, sentences[:, place]] for place in range(self.length))  # [sentences, images]
+        return sentences[np.argmax(totals, axis=0)]
+
+    def _nearest_words(self, closeness: tf.Tensor) -> np.ndarray:
+        scores = closeness.numpy()
+        scores[..., [START, UNKNOWN]] = -np.inf
+        scores[:, 0, [PAD, END]] = -np.inf
+        tokens = scores.argmax(axis=2)
+        return np.where(np.cumsum(tokens < FIRST_WORD, axis=1) > 0, PAD, tokens)
+
+    def export(self, *arguments: Any, **options: Any) -> None:
+        raise InputError("The hadamard model is a baseline and has no export. Train vs-lstm, crur or vs-crur.")

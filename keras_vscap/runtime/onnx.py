@@ -1,0 +1,32 @@
+"""Runs an `.onnx` export in ONNX Runtime."""
+
+import os
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from keras_vscap.extras import import_extra
+from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, as_text, file_start
+
+PRODUCER = "keras-vscap"  # a file names it in its first bytes
+
+
+class OnnxCaptioner(ExportedCaptioner):
+    @staticmethod
+    def recognizes(path: Path) -> bool:
+        return path.is_file() and (path.suffix.lower() == ".onnx" or file_start(path)[4:].startswith(PRODUCER.encode()))
+
+    @staticmethod
+    def library() -> ModuleType:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        library = import_extra("onnxruntime", "onnx")
+        library.disable_telemetry_events()
+        return library
+
+    def open(self, path: Path) -> str:
+        self._session = self.library().InferenceSession(path, providers=["CPUExecutionProvider"])
+        return self._session.get_modelmeta().custom_metadata_map[DESCRIPTION_KEY]
+
+    def run(self, **inputs: np.ndarray) -> str:
+        return as_text(self._session.run(["text"], inputs)[0])

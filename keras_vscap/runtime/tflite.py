@@ -1,0 +1,34 @@
+"""Runs a `.tflite` export in LiteRT."""
+
+import os
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from keras_vscap.extras import import_extra
+from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, as_text, file_start
+
+MAX_THREADS = 4  # more only wait for each other
+
+
+class TFLiteCaptioner(ExportedCaptioner):
+    @staticmethod
+    def recognizes(path: Path) -> bool:
+        return path.is_file() and file_start(path)[4:8] == b"TFL3"
+
+    @staticmethod
+    def library() -> ModuleType:
+        return import_extra("ai_edge_litert.interpreter", "tflite")
+
+    def open(self, path: Path) -> bytes:
+        interpreter = self.library().Interpreter(str(path), num_threads=min(MAX_THREADS, os.cpu_count() or 1))
+        self._runner = interpreter.get_signature_runner("serving_default")
+        schema = import_extra("ai_edge_litert.schema_py_generated", "tflite")
+        model = schema.Model.GetRootAs(np.memmap(path, mode="r").data)
+        entries = map(model.Metadata, range(model.MetadataLength()))
+        (description,) = (entry for entry in entries if entry.Name().decode() == DESCRIPTION_KEY)
+        return model.Buffers(description.Buffer()).DataAsNumpy().tobytes()
+
+    def run(self, **inputs: np.ndarray) -> str:
+        return as_text(self._runner(**inputs)["text"])

@@ -1,0 +1,45 @@
+"""The CRUR decoder takes any context vector. Here a coupled encoder makes one from a query, and it replies."""
+
+import keras
+import tensorflow as tf
+
+from keras_vscap import CRUR, CoupledEncoder
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.schema import Schema
+from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+
+DIALOGUE = {
+    "How are you?": "I am fine, thank you.",
+    "Where are you?": "I am at home.",
+    "Does the dog chase the cat?": "Yes, up the tree.",
+    "Does the cat chase the dog?": "No, it sleeps.",
+}
+SIZE = 32
+
+
+class Replier(CRUR):
+    def __init__(self, vocabulary):
+        schema = Schema({"identity": "queries", "feature_size": 2 * SIZE}, vocabulary)
+        super().__init__(schema, embedding_size=SIZE, context_size=64, hidden_size=SIZE, whole_photo=False)
+        self.reader = CoupledEncoder(SIZE, SIZE)
+        self.reader.build((None, None, SIZE))
+
+    def context(self, batch, training=False):
+        query = self.reader(self.embed(batch["query"], training), mask=batch["query"] > 0)
+        return super().context({"regions": query[:, None], "mask": tf.ones_like(query[:, :1], tf.bool)}, training)
+
+
+def learn_and_reply():
+    keras.utils.set_random_seed(1)
+    vocabulary = Vocabulary.learn([*DIALOGUE, *DIALOGUE.values()], TextSettings(punctuation=True))
+    queries, replies = (vocabulary.encode(list(texts)).to_tensor() for texts in (DIALOGUE, DIALOGUE.values()))
+    model = Replier(vocabulary)
+    model.compile(keras.optimizers.Adam(0.01))
+    batch = {"query": queries, "captions": replies[:, None]}
+    model.fit(tf.data.Dataset.from_tensors(batch).repeat(400), shuffle=False, verbose=0)
+    return dict(zip(DIALOGUE, vocabulary.decode(model.search(batch, DecodingOptions())["tokens"][:, 0]), strict=True))
+
+
+if __name__ == "__main__":
+    for query, reply in learn_and_reply().items():
+        print(query, "→", reply)

@@ -1,0 +1,105 @@
+"""TFLite and ONNX, called as an app would call them."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+import keras_vscap
+from keras_vscap import CRUR, VSCRUR
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.export import exporting
+from keras_vscap.schema import Schema
+from tests.toys import toy_batch, toy_model, toy_schema
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.photos import load_photo
+
+
+def run_tflite(path, image):
+    interpreter = Interpreter(str(path))
+    assert not [op for op in interpreter._get_ops_details() if op["op_name"].startswith("Flex")]
+    return interpreter.get_signature_runner("serving_default")(image=image)["text"]
+
+
+def run_onnx(path, image):
+    onnx.checker.check_model(path, full_check=True)
+    return onnxruntime.InferenceSession(path).run(["text"], {"image": image})[0]
+
+
+@pytest.mark.parametrize(
+    ("format", "quantize"),
+    [("tflite", None), ("tflite", "float16"), ("tflite", "int8"), ("onnx", None), ("onnx", "int8")],
+)
+def test_one_call_turns_pixels_into_the_models_caption(model, photos, data, tmp_path, format, quantize):
+    path = tmp_path / f"model.{format}"
+    model.export(path, format, quantize=quantize, check=photos[:4])
+    expected = model.caption(photos)
+    text = {"tflite": run_tflite, "onnx": run_onnx}[format](path, load_photo(photos[0], 224)[None])
+    assert text.dtype == np.uint8 and bytes(text[text > 0]).decode() == expected[0]
+    assert sorted(keras_vscap.evaluate(path, data, meteor=False).results.values()) == sorted(expected)
+    assert keras_vscap.inspect(path)["weights"] == (quantize or "float32")
+    assert str(tmp_path.parent) not in json.dumps(keras_vscap.inspect(path))
+
+    if quantize == "int8":
+        command = (
+            "import sys; from keras_vscap.cli import main; main(sys.argv[1:]); assert 'tensorflow' not in sys.modules"
+        )
+        done = subprocess.run(
+            [sys.executable, "-c", command, "caption", photos[0], "--model", path], capture_output=True, text=True
+        )
+        assert (done.returncode, done.stdout, done.stderr) == (0, f"{photos[0]}\t{expected[0]}\n", "")
+        with pytest.raises(InputError, match="exported with beam=3"):
+            keras_vscap.load_model(path).caption(photos, beam=5)
+        path.write_bytes(path.read_bytes()[:5000])
+        with pytest.raises(InputError, match="damaged"):
+            keras_vscap.load_model(path)
+
+
+@pytest.mark.parametrize("format", ["savedmodel", "tflite", "onnx"])
+@pytest.mark.parametrize(
+    ("family", "settings"), [(VSCRUR, {}), (CRUR, {"feedback": "tags", "decoder": "deep", "unit": "gru"})]
+)
+def test_decoders_export_with_their_style_and_options(tmp_path, format, family, settings):
+    toy = toy_schema()
+    encoder = toy.encoder | {"backbone": "toy", "regions": {"kind": "grid", "side": 2}}
+    model = toy_model(
+        family, Schema(encoder, toy.vocabulary, ("long", "short"), ("END", "NOUN"), (0, 1) * 5), **settings
+    )
+    options = {"style": "short", "no_repeat_ngram": 2, "min_length": 3, "length_penalty": 0.7}
+    model.export(tmp_path / "decoder", format, decoder_only=True, **options)
+    batch = toy_batch(model.schema, images=12)
+    expected = [found[0].text for found in model.generate(batch, DecodingOptions(**options))]
+    exported = keras_vscap.load_model(tmp_path / "decoder")
+    assert exported.caption_features(batch["regions"].numpy(), batch["mask"].numpy()) == expected
+
+
+@pytest.mark.parametrize("format", ["savedmodel", "tflite"])
+def test_an_export_that_disagrees_leaves_nothing_behind(model, photos, tmp_path, monkeypatch, format):
+    class Wrong(exporting.RUNTIMES[format]):
+        def __init__(self, path):
+            assert path.exists()
+
+        def caption(self, photos):
+            return ["Snow on a on"]
+
+    monkeypatch.setitem(exporting.WRITERS, format, lambda plan, path: path.write_text("half a model"))
+    monkeypatch.setitem(exporting.RUNTIMES, format, Wrong)
+    with pytest.raises(InputError, match="disagrees"):
+        model.export(tmp_path / "out", format, quantize="int8" if format == "tflite" else None, check=photos[:2])
+    assert not list(tmp_path.iterdir())
+
+
+def test_what_cannot_be_exported_is_told_before_the_work(model, tmp_path):
+    (tmp_path / "mine.onnx").write_text("precious")
+    with pytest.raises(InputError, match="--overwrite"):
+        model.export(tmp_path / "mine.onnx", "onnx")
+    with pytest.raises(InputError, match="holds other files"):
+        model.export(tmp_path, "savedmodel")
+    with pytest.raises(InputError, match="no float16 onnx"):
+        model.export(tmp_path / "new.onnx", "onnx", quantize="float16")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]

@@ -1,0 +1,84 @@
+"""Styles and parts of speech, from labelling to asking."""
+
+import json
+
+import pytest
+
+import keras_vscap
+from keras_vscap.text import grammar
+from scripts.reply_example import DIALOGUE, learn_and_reply
+from tests.pictures import write_picture_set
+
+PARSER = grammar.load_parser()
+needs_parser = pytest.mark.skipif(PARSER is None, reason=grammar.HOW_TO_GET_IT)
+TINY = {"hidden_size": 32, "embedding_size": 16, "context_size": 64, "epochs": 5, "learning_rate": 0.02}
+
+
+@needs_parser
+@pytest.mark.parametrize(
+    ("caption", "style"),
+    [
+        ("A dog running in the snow", "simple"),
+        ("A red bicycle", "simple"),
+        ("A dog runs and jumps over a log .", "simple"),
+        ("A girl wearing a hat is trying to climb a tree", "simple"),
+        ("A man sits and his dog runs", "compound"),
+        ("A boy is smiling , but his sister is crying .", "compound"),
+        ("A man sits while his dog runs", "complex"),
+        ("A woman holds a baby who is crying", "complex"),
+    ],
+)
+def test_only_finite_clauses_count(caption, style):
+    assert grammar.style_of(PARSER(caption)) == style
+
+
+@needs_parser
+def test_tags_line_up_with_our_tokens():
+    (parse,) = grammar.parse(PARSER, ["The  dog's long-haired friend, Anna, runs."], punctuation=False)
+    assert (len(parse.tags), parse.tags[:2], parse.tags[-2:]) == (6, ["DET", "NOUN"], ["PROPN", "VERB"])
+
+
+@needs_parser
+def test_a_rare_style_and_the_tags_are_learnt(backbone, tmp_path, vscap):
+    def describe(colour, ground):
+        rare = [f"The ball is {colour} and the ground is {ground}"] if colour in ("red", "blue") else []
+        return [f"A {colour} ball lies on the {ground}"] * 4 + rare
+
+    write_picture_set(tmp_path, (("train", 48), ("test", 12)), describe)
+    keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
+    keras_vscap.train(tmp_path / "data", tmp_path / "run", model="crur", **TINY)
+
+    _, out, _ = vscap("evaluate", tmp_path / "run", tmp_path / "data", "--style", "Compound", "--json", "--no-meteor")
+    assert json.loads(out)["Style delivered"] > 90 and json.loads(out)["Tag accuracy"] > 85
+    _, out, _ = vscap("caption", tmp_path / "photos/test0.png", "--model", tmp_path / "run", "--tags")
+    assert out.split("\t")[1:] == ["A red ball lies on the snow", "DET ADJ NOUN VERB ADP DET NOUN\n"]
+
+
+def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(grammar, "load_parser", lambda: None)
+    write_picture_set(tmp_path, (("train", 24),), lambda colour, ground: [f"a {colour} ball on the {ground}", colour])
+    header, *rows = (tmp_path / "captions.csv").read_text().splitlines()
+    styled = [f"{header},style", *(f"{row},{'Ausführlich' if ' ' in row else 'kurz'}" for row in rows)]
+    (tmp_path / "captions.csv").write_text("\n".join(styled), encoding="utf-8")
+    keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
+    keras_vscap.train(tmp_path / "data", tmp_path / "run", model="vs-crur", region_size=16, attention_size=8, **TINY)
+    assert "keras-vscap[tagger]" in caplog.text
+
+    model, photo = keras_vscap.load_model(tmp_path / "run"), [tmp_path / "photos/train0.png"]
+    served = keras_vscap.load_model(model.export(tmp_path / "served").path)
+    for captioner in (model, served):
+        assert captioner.caption(photo, style="kurz") == ["red"]
+        assert captioner.caption(photo, style="AUSFÜHRLICH") == ["a red ball on the snow"]
+    assert "not one of" in str(next(served.candidates(photo, style="episch")))
+
+
+@pytest.mark.parametrize("snap", [True, False])
+def test_the_hadamard_captioner_learns_the_pictures(data, tmp_path, snap):
+    keras_vscap.train(
+        data, tmp_path, model="hadamard", snap=snap, hidden_size=64, embedding_size=32, epochs=5, learning_rate=0.01
+    )
+    assert keras_vscap.evaluate(tmp_path, data, meteor=False).scores["BLEU-4"] > 90
+
+
+def test_the_reply_example():
+    assert learn_and_reply() == DIALOGUE

@@ -1,0 +1,141 @@
+"""Nothing loses a user's work."""
+
+import errno
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import keras_vscap
+from keras_vscap.runs.folder import best_of, is_stale
+from keras_vscap.training.callbacks import warn_of_collapse
+from tests.conftest import SMALL
+from tests.pictures import write_picture_set
+from tfrecords_tools.errors import InputError
+
+SETTINGS = {"epochs": 4, "learning_rate": 0.02, **SMALL}  # those of the `run` fixture
+
+# Every file is put in place by a rename, so the moments around each rename are all the states that a kill can leave.
+KILLED_AT_A_RENAME = """
+import itertools, os, signal, sys
+from keras_vscap.cli import main
+from tfrecords_tools import writing
+
+writing.SHARD_RECORDS, moments, rename = 30, itertools.count(1), os.replace
+
+def rename_and_die(source, target):
+    for is_before in (True, False):
+        if ".draft-" in str(source) and next(moments) == int(sys.argv[1]):
+            os.kill(os.getpid(), signal.SIGKILL)
+        if is_before:
+            rename(source, target)
+
+os.replace = rename_and_die
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def killed_then_finished(moments, *command):
+    for moment in (*moments, 0):
+        done = subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(moment), *map(str, command)])
+        assert done.returncode == (-signal.SIGKILL if moment else 0)
+        yield
+
+
+def weights(run):
+    return keras_vscap.load_model(run).get_weights()
+
+
+def test_prepare_carries_on_after_each_kill(pictures, backbone, data, tmp_path):
+    command = ["prepare", pictures / "captions.csv", "--images", pictures / "photos", "--out", tmp_path]
+    finished = {}
+    for _ in killed_then_finished([5, 3, 6, 9], *command, "--backbone", backbone, "--grid", 2):
+        stamps = {path: path.with_suffix(".tfrecord").stat().st_mtime_ns for path in tmp_path.glob("shards/[!.]*.json")}
+        assert stamps and stamps.items() >= finished.items()
+        finished = stamps
+    ours, whole = (next(iter(keras_vscap.CaptionDataset(path).features("train"))) for path in (tmp_path, data))
+    np.testing.assert_array_equal(ours["regions"], whole["regions"])
+    assert not list(tmp_path.rglob(".draft*"))
+
+
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(data, run, tmp_path):
+    command = ["train", data, "--out", tmp_path, "--set", *(f"{key}={value}" for key, value in SETTINGS.items())]
+    for _ in killed_then_finished([4, 9, 12], *command):
+        keras_vscap.load_model(tmp_path)
+    assert all(map(np.array_equal, weights(tmp_path), weights(run)))
+    losses = [[logs["loss"] for logs in json.loads((path / "history.json").read_text())] for path in (tmp_path, run)]
+    assert losses[0] == losses[1]
+
+
+def test_a_finished_run_is_replaced_only_when_asked(data, run):
+    stamp = (run / "model.keras").stat().st_mtime_ns
+    assert keras_vscap.train(data, run, **SETTINGS) == json.loads((run / "summary.json").read_text())
+    with pytest.raises(InputError, match="differs in epochs"):
+        keras_vscap.train(data, run, **SETTINGS | {"epochs": 5})
+    with pytest.raises(InputError, match="starts from"):
+        keras_vscap.train(data, run, init=run, overwrite=True)
+    assert (run / "model.keras").stat().st_mtime_ns == stamp
+
+
+def test_a_loss_that_is_no_number_leaves_the_last_good_model(data, run, tmp_path):
+    with pytest.raises(InputError, match="no longer a number"):
+        keras_vscap.train(data, tmp_path, init=run, learning_rate=1e38, clip_norm=0)
+    assert all(map(np.array_equal, weights(tmp_path), weights(run)))
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+def test_a_full_disk_or_ctrl_c_while_saving_leaves_the_old_file(run, tmp_path, monkeypatch, fault):
+    def half_save(self, path):
+        path.write_bytes(b"half")
+        raise fault
+
+    model = keras_vscap.load_model(run)
+    model.save_for_use(tmp_path / "model.keras")
+    monkeypatch.setattr(type(model), "save", half_save)
+    with pytest.raises(type(fault)):
+        model.save_for_use(tmp_path / "model.keras")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.keras"]
+    assert all(map(np.array_equal, weights(tmp_path), weights(run)))
+
+
+def test_the_best_epoch_is_kept_and_patience_runs_out():
+    history = [{"epoch": epoch, "val_CIDEr": score} for epoch, score in enumerate([5, 9, 8, 7], 1)]
+    assert best_of(history)["epoch"] == 2
+    assert is_stale(history, 2) and not is_stale(history, 3)
+    assert best_of([{"epoch": 1}, {"epoch": 2}])["epoch"] == 2
+
+
+def test_collapse_is_told(run, data, caplog):
+    model, dataset = keras_vscap.load_model(run), keras_vscap.CaptionDataset(data)
+    warn_of_collapse(model, dataset)
+    assert "collapsed" not in caplog.text
+    model.to_words.kernel.assign(0 * model.to_words.kernel)
+    warn_of_collapse(model, dataset)
+    assert "collapsed: 72 of 72" in caplog.text
+
+
+def test_twelve_photos_in_three_scripts_with_default_settings(backbone, tmp_path):
+    colours = {"red": "红 लाल roter", "green": "绿 हरी grüner", "blue": "蓝 नीली blauer", "yellow": "黄 पीली gelber"}
+
+    def describe(colour, ground):
+        chinese, hindi, german = colours[colour].split()
+        return [
+            {
+                "snow": f"雪地上有一个{chinese}色的球",
+                "coal": f"कोयले पर एक {hindi} गेंद है",
+                "sand": f"Ein {german} Ball im Sand",
+            }[ground]
+        ]
+
+    write_picture_set(tmp_path, (("train", 12),), describe)
+    keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone)
+    keras_vscap.train(tmp_path / "data", tmp_path / "xe")
+    keras_vscap.train(tmp_path / "data", tmp_path / "scst", init=tmp_path / "xe", objective="scst", epochs=2)
+    keras_vscap.load_model(tmp_path / "scst").export(tmp_path / "model.tflite", "tflite")
+    written = keras_vscap.evaluate(tmp_path / "model.tflite", tmp_path / "data", "train", meteor=False).results
+    assert {image: [text] for image, text in written.items()} == keras_vscap.CaptionDataset(
+        tmp_path / "data"
+    ).references("train")

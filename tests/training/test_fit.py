@@ -1,0 +1,65 @@
+"""Plain Keras programs."""
+
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_vscap import VSLSTM, CaptionDataset, CaptionScores
+from keras_vscap.vision.attributes import AttributeDetector, noisy_or_loss
+from tests.conftest import SMALL
+from tests.toys import affine, scramble, sigmoid, toy_batch, toy_model
+
+
+def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_path):
+    keras.utils.set_random_seed(1)
+    dataset = CaptionDataset(data)
+    model = VSLSTM.for_dataset(dataset, **SMALL)
+    detector = model.detector.get_weights()
+    model.compile(optimizer=keras.optimizers.RMSprop(0.01))
+    callbacks = [
+        CaptionScores(dataset),
+        keras.callbacks.ModelCheckpoint(tmp_path / "best.keras", "val_CIDEr", save_best_only=True, mode="max"),
+        keras.callbacks.TensorBoard(tmp_path / "logs"),
+        keras.callbacks.EarlyStopping(patience=5),
+    ]
+    batches = dataset.batches("train")
+    history = model.fit(
+        batches, validation_data=dataset.batches("val"), epochs=4, callbacks=callbacks, verbose=0
+    ).history
+    assert history["val_loss"][-1] < history["val_loss"][0] / 2 and max(history["val_BLEU-4"]) > 80
+    assert list(tmp_path.glob("logs/train/events*"))
+    assert all(map(np.array_equal, detector, model.detector.get_weights()))
+
+    code = "import sys, keras; from keras_vscap import VSLSTM\n"
+    code += "print(*keras.saving.load_model(sys.argv[1]).caption(sys.argv[2:]))"
+    command = [sys.executable, "-c", code, tmp_path / "best.keras", pictures / "photos/test0.png"]
+    assert subprocess.check_output(command, text=True) == "A red ball on snow\n"
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="another vocabulary"):
+        model.fit(CaptionDataset(data, max_words=5).batches("train"), verbose=0)
+
+
+def test_the_detector_is_a_noisy_or_that_survives_extremes():
+    detector = scramble(AttributeDetector(6, 3))
+    regions, mask = np.random.default_rng(0).normal(size=(1, 4, 6)).astype("f"), np.array([[True] * 3 + [False]])
+    each = sigmoid(affine(detector.evidence, detector.normalize(regions).numpy()))[0, :3]
+    np.testing.assert_allclose(detector.probabilities(regions, mask)[0], 1 - np.prod(1 - each, axis=0), atol=1e-6)
+    assert np.isfinite(noisy_or_loss(tf.constant([[1.0, 0.0]]), tf.constant([[0.0, -1e4]]))).all()
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+def test_mixed_precision_gives_about_the_same_step(policy):
+    losses = []
+    for dtype in ("float32", policy):
+        model = toy_model(dtype=dtype)
+        model.compile(keras.optimizers.SGD(0.05), run_eagerly=True)
+        batches = tf.data.Dataset.from_tensors(toy_batch(model.schema))
+        before = model.evaluate(batches, verbose=0)
+        model.fit(batches.repeat(6), verbose=0, shuffle=False)
+        losses.append([before, model.evaluate(batches, verbose=0)])
+    assert losses[1][1] < losses[1][0]
+    np.testing.assert_allclose(*losses, rtol=0.1)

@@ -1,0 +1,138 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_vscap import CiderD, SelfCritical
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.perturbation import DISTANCE_SCALE, DRAWS, perturbing_sampler
+from keras_vscap.decoding.sampling import Choice, draw, roll_out, sampler
+from keras_vscap.text import END, FIRST_WORD, START
+from keras_vscap.training.objectives import Turn, cross_entropy
+from keras_vscap.training.optimizer import FusedAdam
+from tests.toys import affine, lstm, toy_batch, toy_model
+
+SEED, PLAIN = tf.constant([3, 4]), DecodingOptions()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return toy_model()
+
+
+@pytest.fixture(scope="module")
+def batch(model):
+    return toy_batch(model.schema, images=4, captions=3)
+
+
+@pytest.fixture(scope="module")
+def cider(batch):
+    return CiderD([batch["captions"]])
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+def test_cross_entropy_equals_keras_in_value_and_gradient(smoothing):
+    logits, targets = tf.random.stateless_normal([5, 7], SEED, stddev=3), tf.constant([0, 6, 2, 2, 3])
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(logits)
+        ours = cross_entropy(logits, targets, smoothing) * [1, 2, 3, 4, -5]
+        theirs = keras.losses.categorical_crossentropy(tf.one_hot(targets, 7), logits, True, smoothing) * [
+            1,
+            2,
+            3,
+            4,
+            -5,
+        ]
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    np.testing.assert_allclose(tape.gradient(ours, logits), tape.gradient(theirs, logits), atol=1e-5)
+
+
+def test_fused_adam_equals_keras_adam():
+    results = []
+    for optimizer in (FusedAdam(0.1, global_clipnorm=1), keras.optimizers.Adam(0.1, global_clipnorm=1)):
+        weight = keras.Variable([1.0, -2.0, 3.0])
+        for _ in range(5):
+            optimizer.apply([2 * weight], [weight])
+        results.append(weight.numpy())
+    np.testing.assert_allclose(*results, atol=1e-5)
+
+
+@pytest.mark.parametrize("baseline", ["mean", "greedy"])
+def test_the_self_critical_loss_follows_its_equation(model, batch, cider, baseline):
+    model.to_words.bias.assign([-50, -50, 0, -50] + [0] * 6)  # so that ruling these out changes no probability
+    logs = SelfCritical(cider, samples=3, baseline=baseline)(model, batch, Turn(True, 0, SEED))
+
+    judge = cider.against(batch["captions"])
+    samples = roll_out(model, model.context(batch), tf.zeros([4, 3], tf.int32), sampler(SEED, PLAIN), PLAIN).tokens
+    rewards = judge(samples).numpy()
+    if baseline == "mean":
+        baselines = np.stack([np.delete(rewards, sample, 1).mean(1) for sample in range(3)], axis=1)
+    else:
+        baselines = judge(model.search(batch, DecodingOptions(beam=1))["tokens"]).numpy()
+    expected = -((rewards - baselines) * model(batch | {"captions": samples})).numpy().sum()
+    assert float(logs["loss"].total) == pytest.approx(expected, abs=1e-4)
+    assert float(logs["reward"].value) == pytest.approx(rewards.mean())
+    assert logs["loss"].count == np.count_nonzero(samples)  # the end token counts, and nothing after it
+
+
+def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
+    context, judge, gamma, swaps = model.context(batch), cider.against(batch["captions"]), 0.2, []
+    mean = model.look(batch)[1].numpy()
+    visual, choose = model.cells[0], perturbing_sampler(model, context, judge, gamma, SEED)
+
+    def state_after(image, words):
+        hidden = np.tanh(affine(model.to_first_states[0], mean[image]))
+        carry = np.zeros_like(hidden)
+        for embedding in model.embedding.embeddings.numpy()[[START, *words]]:
+            gates = affine(visual.from_word, embedding) + affine(visual.from_mean, mean[image])
+            hidden, carry = lstm(gates + affine(visual.lstm.recurrent, hidden), carry)
+        return hidden
+
+    def reward(image, words):
+        return float(judge(tf.constant([[[*words, 0]]] * 4))[image, 0])
+
+    def expected_word(image, prefix, drawn):
+        words = [word for word in drawn if word != END]
+        if drawn[0] == END:
+            return END
+        gains = np.array([reward(image, [*prefix, word]) - reward(image, prefix) for word in words])
+        states = np.array([state_after(image, [*prefix, word]) for word in words])
+        distances = np.linalg.norm(states - states[0], axis=1) / np.linalg.norm(states[0])
+        return words[np.argmin((gains - gains.min()) / (np.ptp(gains) or 1) + gamma * DISTANCE_SCALE * distances)]
+
+    def checked(moment):
+        choice, drawn = choose(moment), draw(moment.logits, DRAWS, SEED, moment.step).numpy()
+        for row, slot in enumerate(moment.rows.slots.numpy()):
+            prefix = moment.tokens[slot, : moment.step].numpy().tolist()
+            assert choice.words[row] == expected_word(slot // 2, prefix, drawn[row].tolist())
+            swaps.append(choice.words[row] != drawn[row, 0])
+        return choice
+
+    assert roll_out(model, context, tf.zeros([4, 2], tf.int32), checked, PLAIN).swaps == np.sum(swaps) > 0
+
+
+def test_swaps_grow_rarer_with_gamma_until_sampling_is_plain(model, batch, cider):
+    context, judge, styles = model.context(batch), cider.against(batch["captions"]), tf.zeros([4, 20], tf.int32)
+    rollouts = [
+        roll_out(model, context, styles, perturbing_sampler(model, context, judge, gamma, SEED), PLAIN)
+        for gamma in (0.1, 0.9, 1e6)
+    ]
+    assert rollouts[0].swaps > rollouts[1].swaps > rollouts[2].swaps == 0
+
+    def first_draw(moment):
+        return Choice(draw(moment.logits, DRAWS, SEED, moment.step)[:, 0])
+
+    np.testing.assert_array_equal(rollouts[2].tokens, roll_out(model, context, styles, first_draw, PLAIN).tokens)
+
+
+def test_fit_raises_a_reward_of_the_users_own():
+    class LikesOneWord:
+        def against(self, references):
+            return lambda captions: tf.reduce_mean(tf.cast(captions == FIRST_WORD + 2, tf.float32), axis=2)
+
+    model = toy_model()
+    model.compile(keras.optimizers.Adam(0.03), SelfCritical(LikesOneWord(), xe_weight=0.001))
+    batches = tf.data.Dataset.from_tensors(toy_batch(model.schema)).repeat(20)
+    history = model.fit(batches, epochs=3, verbose=0, shuffle=False).history
+    assert list(history) == sorted(["loss", "reward", "baseline", "entropy", "bad_endings"])
+    assert history["reward"][-1] > max(0.8, history["reward"][0])
