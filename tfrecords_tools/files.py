@@ -10,7 +10,7 @@ import filelock
 
 from tfrecords_tools.errors import InputError
 
-PathLike = str | os.PathLike[str]
+PathLike = str | os.PathLike
 LOCK_NAME = ".lock"
 DRAFT_PREFIX = ".draft-"
 

@@ -58,7 +58,8 @@ def teacher_force(
 
     words = packed(tf.pad(captions if fed is None else fed, [[0, 0], [0, 0], [1, 0]], constant_values=START))
     token_styles = tf.gather_nd(styles, places[:, :2])
-    below, notes = None, {}
+    below = None
+    notes: Notes = {}
     for level, (cell, state) in enumerate(zip(decoder.cells, context.states(rows), strict=True)):
         memory = context.memories[level]
         inputs = decoder.feed(level, Reading(words, token_styles, below), training)

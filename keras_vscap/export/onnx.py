@@ -17,7 +17,7 @@ OPSET = 17
 
 def write_onnx(plan: Plan, path: Path) -> None:
     tf2onnx, function = import_extra("tf2onnx", "onnx"), plan.single_call()
-    handlers = {"Erfc": (_erfc, [])}
+    handlers: dict[str, Any] = {"Erfc": (_erfc, [])}
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, OPSET, custom_op_handlers=handlers)
     onnx.save(model, path)
     if plan.weights == "int8":

@@ -1,6 +1,6 @@
 """The preprocessing rule inside the served graph: the twin of `tfrecords_tools.photos.load_photo`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import tensorflow as tf
@@ -57,7 +57,7 @@ def _decode_photo(data: tf.Tensor, size: int) -> Decoded:
     return _first_case(cases, refuse(f"These bytes are not one of: {', '.join(SERVED_FORMATS)}."))
 
 
-def _first_case(cases: list[tuple[tf.Tensor, Callable[[], Decoded]]], otherwise: Callable[[], Decoded]) -> Decoded:
+def _first_case(cases: Sequence[tuple[tf.Tensor, Callable[[], Decoded]]], otherwise: Callable[[], Decoded]) -> Decoded:
     return tf.cond(*cases[0], lambda: _first_case(cases[1:], otherwise)) if cases else otherwise()
 
 

@@ -107,13 +107,10 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
 
     def save_for_use(self, path: PathLike) -> None:
         """Saves without the optimizer, which is twice the model's size. The file is whole or absent."""
+        uncompiled = self.from_config(self.get_config())
+        uncompiled.set_weights(self.get_weights())
         with replacing(Path(path)) as draft:
-            optimizer, compiled = self.optimizer if self.compiled else None, self.compiled
-            self.optimizer, self.compiled = None, False
-            try:
-                self.save(draft)
-            finally:
-                self.optimizer, self.compiled = optimizer, compiled
+            uncompiled.save(draft)
 
     def get_config(self) -> dict[str, Any]:
         return {

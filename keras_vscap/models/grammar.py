@@ -49,8 +49,10 @@ class GrammarCaptioner(WordByWordCaptioner):
         settings, schema = self.settings, self.schema
         initializer = keras.initializers.RandomNormal(0, STYLE_SCALE)
         self.style_vectors = self.add_weight((1 + len(schema.styles), STYLE_SIZE), initializer, name="styles")
+        context_size, structure_size = settings.sizes
         cell = CoupledCell(
-            *settings.sizes,
+            context_size,
+            structure_size,
             settings.unit,
             merge=settings.merge,
             structure_inputs=word_size + STYLE_SIZE,

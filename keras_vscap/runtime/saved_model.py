@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +12,7 @@ import numpy as np
 from keras_vscap.decoding.options import Candidate
 from keras_vscap.runtime.exported import ExportedCaptioner
 from tfrecords_tools.errors import InputError, some_of
+from tfrecords_tools.files import PathLike
 from tfrecords_tools.photos import Photo, open_photo
 
 SERVED_FORMATS = {"JPEG": b"\xff\xd8\xff", "PNG": b"\x89PNG\r\n\x1a\n", "GIF": b"GIF8"}
@@ -72,14 +72,14 @@ def served_candidates(
         outputs = predict("styled" if style else "serving_default", {"image_bytes": files} | styles)
         for number, photo in enumerate(some):
             if why := outputs["error"][number].decode():
-                yield unreadable.get(number) or InputError(f"{photo}: {why}" if _is_path(photo) else why)
+                yield unreadable.get(number) or InputError(f"{photo}: {why}" if isinstance(photo, PathLike) else why)
             else:
                 yield [Candidate(outputs["caption"][number].decode(), float(outputs["score"][number]))]
 
 
 def servable_bytes(photo: Photo) -> bytes:
     """The photo's own bytes where the graph can decode them, and otherwise a PNG of it."""
-    data = Path(photo).read_bytes() if _is_path(photo) and Path(photo).is_file() else photo  # type: ignore[arg-type]
+    data = Path(photo).read_bytes() if isinstance(photo, PathLike) and Path(photo).is_file() else photo
     if isinstance(data, bytes) and data.startswith(tuple(SERVED_FORMATS.values())):
         return data
     with io.BytesIO() as file:
@@ -89,10 +89,6 @@ def servable_bytes(photo: Photo) -> bytes:
 
 def versions(base: Path) -> list[int]:
     return [int(entry.name) for entry in base.glob("*") if entry.name.isdecimal()]
-
-
-def _is_path(photo: Photo) -> bool:
-    return isinstance(photo, str | os.PathLike)
 
 
 def _latest(path: Path) -> Path:

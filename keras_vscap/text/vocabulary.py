@@ -57,7 +57,7 @@ class Vocabulary:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Vocabulary":
-        return cls(**config | {"words": tuple(Word(*word) for word in config["words"])})
+        return cls(tuple(Word(*word) for word in config["words"]), config["max_length"], config["punctuation"])
 
     def get_config(self) -> dict[str, Any]:
         words = [list(word) for word in self.words]

@@ -65,7 +65,8 @@ class SelfCritical:
 
         forced = teacher_force(decoder, context, samples, styles, training=training)
         logits = forced.logits + never_emitted(forced.logits.shape[1])  # the distribution that was sampled
-        loss = Mean.of(forced.pack(rewards - baselines) * cross_entropy(logits, forced.targets))
+        surprises = cross_entropy(logits, forced.targets)
+        loss = Mean.of(forced.pack(rewards - baselines) * surprises)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
         if xe_weight := LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight:
             reference_loss = CrossEntropy()(decoder, batch, turn)["loss"].value
@@ -74,7 +75,7 @@ class SelfCritical:
             "loss": loss,
             "reward": Mean.of(rewards),
             "baseline": Mean.of(baselines),
-            "entropy": Mean.of(_entropy(tf.stop_gradient(logits))),
+            "entropy": Mean.of(surprises),  # the mean −log P of sampled words estimates it, for free
             "bad_endings": Mean.of(_ends_badly(samples, decoder.schema.vocabulary)),
             "swap_rate": Mean(swaps, loss.count),
         }
@@ -85,11 +86,6 @@ class SelfCritical:
             return (tf.reduce_sum(rewards, 1, keepdims=True) - rewards) / (self.samples - 1)
         no_style = tf.zeros([context.images, 1], tf.int32)
         return judge(roll_out(decoder, context, no_style, greedy, PLAIN).tokens)
-
-
-def _entropy(logits: tf.Tensor) -> tf.Tensor:
-    log_probabilities = tf.nn.log_softmax(logits)
-    return -tf.reduce_sum(tf.exp(log_probabilities) * log_probabilities, axis=1)
 
 
 def _ends_badly(captions: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:
