@@ -76,13 +76,22 @@ def greedy(moment: Moment) -> Choice:
 
 def sampler(seed: tf.Tensor, options: DecodingOptions) -> Chooser:
     def choose(moment: Moment) -> Choice:
-        logits = moment.logits if options.temperature == 1 else moment.logits / options.temperature
-        # Heat must not bring back a word that the rules forbid.
-        if options.temperature > 1:
-            logits = tf.where(moment.logits > NEVER / 2, logits, moment.logits)
-        return Choice(draw(_likeliest(logits, options), 1, seed, moment.step)[:, 0])
+        return Choice(draw(_likeliest(moment.logits, options), 1, seed, moment.step)[:, 0])
 
-    return choose
+    return tempered(choose, options.temperature)
+
+
+def tempered(choose: Chooser, temperature: float) -> Chooser:
+    if temperature == 1:
+        return choose
+
+    def choose_tempered(moment: Moment) -> Choice:
+        logits = moment.logits / temperature
+        if temperature > 1:  # heat must not bring back a word that the rules forbid
+            logits = tf.where(moment.logits > NEVER / 2, logits, moment.logits)
+        return choose(moment._replace(logits=logits))
+
+    return choose_tempered
 
 
 def _likeliest(logits: tf.Tensor, options: DecodingOptions) -> tf.Tensor:

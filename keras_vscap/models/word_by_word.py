@@ -72,7 +72,9 @@ class WordByWordCaptioner(Captioner):
         super().adapt(data)
         # Left to learn word frequencies themselves, the cells saturate and stall for an epoch or two.
         size = len(self.schema.vocabulary)
-        counts = 1 + np.sum([np.bincount(np.ravel(known(ids, size)), minlength=size) for ids in data.reference_ids()], 0)
+        counts = 1 + np.sum(
+            [np.bincount(np.ravel(known(ids, size)), minlength=size) for ids in data.reference_ids()], 0
+        )
         counts[PAD] = 1
         self.to_words.bias.assign(np.log(counts / counts.mean()))
 

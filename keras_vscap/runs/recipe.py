@@ -35,7 +35,8 @@ class SelfCriticalRecipe(Recipe):
     xe_weight: float | None = bounded(None)
     cider_weight: float = bounded(1.0)
     bleu_weight: float = bounded(0.0)
-    dropout: bool = False
+    temperature: float = bounded(1.0, 0.05, 2)
+    dropout: bool = True
 
 
 RECIPES: dict[str, type[Recipe]] = {"xe": CrossEntropyRecipe, "scst": SelfCriticalRecipe}

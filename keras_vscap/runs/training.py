@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -129,7 +129,8 @@ def _objective(model: Captioner, data: CaptionDataset, recipe: Recipe, steps: in
         parts: list[tuple[float, Reward]] = [(recipe.bleu_weight, Bleu())] if recipe.bleu_weight else []
         if recipe.cider_weight:
             parts.append((recipe.cider_weight, CiderD(data.reference_ids())))
-        return SelfCritical(Mix(parts), recipe.samples, recipe.baseline, recipe.gamma, recipe.xe_weight, recipe.dropout)
+        shared = {field.name for field in fields(SelfCritical)} & set(recipe.names())
+        return SelfCritical(Mix(parts), **{name: getattr(recipe, name) for name in shared})
     assert isinstance(recipe, CrossEntropyRecipe)
     if not isinstance(model, WordByWordCaptioner):
         return model.default_objective()

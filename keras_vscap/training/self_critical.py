@@ -11,7 +11,7 @@ from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.perturbation import perturbing_sampler
 from keras_vscap.decoding.rules import never_emitted
-from keras_vscap.decoding.sampling import greedy, roll_out, sampler
+from keras_vscap.decoding.sampling import greedy, roll_out, sampler, tempered
 from keras_vscap.metrics.diversity import DANGLING_WORDS
 from keras_vscap.metrics.rewards import Judge, Reward
 from keras_vscap.text import END, FIRST_WORD
@@ -38,7 +38,8 @@ class SelfCritical:
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = None
     xe_weight: float | None = None
-    dropout: bool = False
+    temperature: float = 1.0
+    dropout: bool = True
 
     def __post_init__(self) -> None:
         if self.baseline not in ("mean", "greedy"):
@@ -59,12 +60,14 @@ class SelfCritical:
         else:
             choose = perturbing_sampler(decoder, context, judge, self.gamma, turn.seed)
         with turn.without_gradients():
-            samples, swaps = roll_out(decoder, context, styles, choose, PLAIN)
+            samples, swaps = roll_out(decoder, context, styles, tempered(choose, self.temperature), PLAIN)
             rewards = judge(samples)  # [images, samples]
             baselines = self._baselines(decoder, context, judge, rewards)
 
         forced = teacher_force(decoder, context, samples, styles, training=training)
-        logits = forced.logits + never_emitted(forced.logits.shape[1])  # the distribution that was sampled
+        logits = forced.logits / self.temperature + never_emitted(
+            forced.logits.shape[1]
+        )  # the distribution that was sampled
         surprises = cross_entropy(logits, forced.targets)
         loss = Mean.of(forced.pack(rewards - baselines) * surprises)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
