@@ -37,7 +37,10 @@ class CaptionDataset:
         return Schema(self.manifest.encoder, Vocabulary.learn(self.captions("train"), self.settings))
 
     def add_labels(self) -> Schema:
-        """From now on, batches have the `styles` and `tags` that can be had. Tagging is done once, and kept."""
+        """From now on, batches have the `styles` and `tags` that can be had. Tagging is done once, and kept.
+
+        Training batches may also gain a derived caption for each image, for which `is_reference` is false.
+        """
         self.schema = self.labels("train").extend(self.schema)
         return self.schema
 
@@ -56,15 +59,15 @@ class CaptionDataset:
         A batch has `regions`, `boxes` and `mask` [images, regions, ...], `captions` [images, captions, length]
         with zeros for padding, and `image` and the `fingerprints` of the schemas that it suits.
         """
-        unlabelled = Schema(self.schema.encoder, self.schema.vocabulary)
+        vocabulary = self.schema.vocabulary
+        unlabelled = Schema(self.schema.encoder, vocabulary)
         suited = tf.constant([[self.schema.fingerprint, unlabelled.fingerprint]], tf.int64)
         read_labels = self.labels(split).reader(self.schema) if self.schema.styles or self.schema.tags else None
 
         def finish(batch: Batch) -> Batch:
             kept = {name: batch[name] for name in ("image", "regions", "boxes", "mask")}
-            ids = self._as_ids(batch["captions"])
-            labels = read_labels(batch, ids) if read_labels else {}
-            return kept | labels | {"captions": ids, "fingerprints": tf.tile(suited, [tf.shape(ids)[0], 1])}
+            text = read_labels(batch) if read_labels else {"captions": vocabulary.encode_groups(batch["captions"])}
+            return kept | text | {"fingerprints": tf.tile(suited, [tf.size(batch["image"]), 1])}
 
         if split != "train":
             return read_batches(self.manifest, split, batch_size, finish)
@@ -81,7 +84,4 @@ class CaptionDataset:
         captions = self.captions(split)
         counts = [len(entry.captions) for entry in self.manifest.entries(split)]
         by_image = tf.data.Dataset.from_tensor_slices(tf.RaggedTensor.from_row_lengths(captions, counts))
-        return by_image.ragged_batch(1024).map(self._as_ids, num_parallel_calls=2)
-
-    def _as_ids(self, captions: tf.RaggedTensor) -> tf.Tensor:
-        return captions.with_values(self.schema.vocabulary.encode(captions.values)).to_tensor()
+        return by_image.ragged_batch(1024).map(self.schema.vocabulary.encode_groups, num_parallel_calls=2)

@@ -4,7 +4,8 @@ import pytest
 
 import keras_vscap
 from keras_vscap.cli import main
-from tests.pictures import write_backbone, write_picture_set
+from scripts.toy_pictures import write_picture_set
+from tests.backbones import write_backbone
 
 SMALL = {"hidden_size": 32, "embedding_size": 16, "region_size": 32, "attention_size": 16}
 

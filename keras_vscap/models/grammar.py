@@ -15,7 +15,8 @@ from keras_vscap.dataset import CaptionDataset
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded
-from keras_vscap.text.grammar import STYLES, load_parser, style_of
+from keras_vscap.text.clauses import STYLES, style_of
+from keras_vscap.text.grammar import load_parser
 from keras_vscap.training.objectives import CrossEntropy, Mean, Turn
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import Batch
@@ -75,7 +76,7 @@ class GrammarCaptioner(WordByWordCaptioner):
         if not self.schema.tags:
             return {}
         data, scores = CaptionDataset(manifest.folder, schema=self.schema), {}
-        if data.labels(split).parses:
+        if data.labels(split).grammar:
             scores["Tag accuracy"] = 100 * self._tag_accuracy(data.batches(split, 100))
         if style and style.lower() in STYLES and (parser := load_parser()):
             delivered = [style_of(sentence) == style.lower() for sentence in parser.pipe(captions)]

@@ -28,15 +28,15 @@ class CrossEntropyRecipe(Recipe):
 
 @dataclass(frozen=True)
 class SelfCriticalRecipe(Recipe):
-    learning_rate: float = bounded(1e-4, 1e-12)
+    epochs: int = bounded(8, 1)
+    learning_rate: float = bounded(3e-4, 1e-12)
     samples: int = bounded(5, 1)
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = bounded(None)
     xe_weight: float | None = bounded(None)
     cider_weight: float = bounded(1.0)
     bleu_weight: float = bounded(0.0)
-    temperature: float = bounded(1.0, 0.05, 2)
-    dropout: bool = True
+    temperature: float = bounded(0.6, 0.05, 2)
 
 
 RECIPES: dict[str, type[Recipe]] = {"xe": CrossEntropyRecipe, "scst": SelfCriticalRecipe}

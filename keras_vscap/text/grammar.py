@@ -1,10 +1,11 @@
 """Parts of speech and sentence styles for English captions, from spaCy's parser. These labels are a model's."""
 
 import hashlib
+import itertools
 import json
 import logging
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,26 +15,29 @@ from tqdm import tqdm
 
 from keras_vscap.text import tokenizer
 from keras_vscap.text.attributes import ENGLISH_FUNCTION_WORDS
+from keras_vscap.text.clauses import Sentence, derive, style_of
 from tfrecords_tools.files import write_text
 
 logger = logging.getLogger(__name__)
 
 PARSER = "en_core_web_sm"
 HOW_TO_GET_IT = f"pip install 'keras-vscap[tagger]' && python -m spacy download {PARSER}"
-STYLES = ("simple", "compound", "complex")
 # The universal parts of speech, after the tag of a caption's end.
 TAGS = ("END", *"ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())  # noqa: SIM905
-LABELS_VERSION = 1  # of the rules below
+LABELS_VERSION = 1  # of the rules that make them
 LEAST_ENGLISH_SHARE = 0.25  # of the words, for function words; English captions have about 0.45
-
-FINITE_TAGS = {"VBZ", "VBP", "VBD", "MD"}
-SUBJECTS = {"nsubj", "nsubjpass", "expl", "csubj"}
-DEPENDENT_CLAUSES = {"advcl", "relcl", "ccomp", "csubj", "acl", "pcomp"}
+IMAGES_AT_ONCE = 200
+DERIVED_STYLES = ("compound", "complex", "compound")  # images take turns
 
 
 class Parse(NamedTuple):
     style: str
-    tags: list[str]  # one for each of our tokens
+    tags: str  # one for each of our tokens, with spaces between
+
+
+class Grammar(NamedTuple):
+    parses: dict[str, Parse]  # by caption
+    derived: dict[str, str]  # image -> a further caption, in a rare style
 
 
 def load_parser() -> Any | None:
@@ -45,64 +49,59 @@ def load_parser() -> Any | None:
         return None
 
 
-def is_english(captions: Sequence[str]) -> bool:
-    words = " ".join(captions[:1000]).lower().split()
-    return sum(word in ENGLISH_FUNCTION_WORDS for word in words) >= LEAST_ENGLISH_SHARE * len(words)
-
-
-def style_of(sentence: Any) -> str:
-    """Only finite clauses with a subject count: "a dog running in snow" and "a dog runs and jumps" are simple."""
-    clauses = [word for word in sentence if _heads_finite_clause(word)]
-    if any(clause.dep_ in DEPENDENT_CLAUSES and _is_introduced(clause) for clause in clauses):
-        return "complex"
-    # Two clauses joined by a comma alone come out of the parser as one inside the other.
-    return "compound" if len(clauses) > 1 else "simple"
-
-
-def _heads_finite_clause(word: Any) -> bool:
-    verbs = [word, *(child for child in word.children if child.dep_ in ("aux", "auxpass"))]
-    return any(verb.tag_ in FINITE_TAGS for verb in verbs) and any(child.dep_ in SUBJECTS for child in word.children)
-
-
-def _is_introduced(clause: Any) -> bool:
-    """True for a relative clause, and for one that opens with a word like "while", "that" or "where"."""
-    return clause.dep_ == "relcl" or any(child.dep_ == "mark" or child.tag_[0] == "W" for child in clause.lefts)
-
-
-def parse(parser: Any, captions: Sequence[str], *, punctuation: bool) -> Iterator[Parse]:
-    pieces = tokenizer.split(tf.constant(captions, tf.string), punctuation=punctuation).to_list()
-    texts = (unicodedata.normalize("NFC", caption) for caption in captions)
-    for sentence, tokens in zip(parser.pipe(texts, batch_size=256), pieces, strict=True):
-        by_character = [word.pos_ for word in sentence for _ in word.text_with_ws]
-        tags, end, text = [], 0, sentence.text
-        for token in map(bytes.decode, tokens):
-            start = text.find(token, end)
-            end = start + len(token)
-            tags.append(by_character[start] if by_character[start] in TAGS else "X")
-        yield Parse(style_of(sentence), tags)
-
-
-def cached_parses(captions: Sequence[str], folder: Path, *, punctuation: bool) -> dict[str, Parse] | None:
-    """Each caption's labels, made once and kept in `folder`. None where they cannot be had, with the reason logged."""
-    distinct = sorted(set(captions))
-    name = hashlib.sha256(json.dumps([LABELS_VERSION, punctuation, distinct]).encode()).hexdigest()[:16]
+def cached_grammar(references: Mapping[str, Sequence[str]], folder: Path, *, punctuation: bool) -> Grammar | None:
+    """Labels captions once, and keeps the result in `folder`. None where that cannot be done, with the reason logged."""
+    name = hashlib.sha256(json.dumps([LABELS_VERSION, punctuation, references]).encode()).hexdigest()[:16]
     path = folder / f"labels-{name}.json"
     if path.exists():
-        stored = json.loads(path.read_bytes())["labels"]
-        return {text: Parse(style, tags.split()) for text, (style, tags) in zip(distinct, stored, strict=True)}
-    if not is_english(captions):
+        stored = json.loads(path.read_bytes())
+        return Grammar({text: Parse(*parse) for text, parse in stored["parses"].items()}, stored["derived"])
+    if not _is_english([captions[0] for captions in itertools.islice(references.values(), 1000)]):
         logger.info("The tagger reads only English, so there are no parts of speech, and only your own styles.")
         return None
     if (parser := load_parser()) is None:
         logger.warning("There is no tagger, so no parts of speech or sentence styles. To get it: %s", HOW_TO_GET_IT)
         return None
-    logger.info("Tagging %d captions, once.", len(distinct))
-    parses = list(
-        tqdm(parse(parser, distinct, punctuation=punctuation), total=len(distinct), disable=None, leave=False)
-    )
-    labels = [(style, " ".join(tags)) for style, tags in parses]
+    logger.info("Tagging the captions of %d photos, once.", len(references))
+    grammar = label(parser, references, punctuation=punctuation)
+    credit = {"model_labelled_by": f"spaCy {PARSER} {parser.meta['version']}"}
     with suppress(OSError):  # a read-only data set is tagged each time
-        write_text(
-            path, json.dumps({"model_labelled_by": f"spaCy {PARSER} {parser.meta['version']}", "labels": labels})
+        write_text(path, json.dumps(credit | grammar._asdict()))
+    return grammar
+
+
+def label(parser: Any, references: Mapping[str, Sequence[str]], *, punctuation: bool) -> Grammar:
+    grammar, images = Grammar({}, {}), list(references)
+
+    def parse(captions: list[str]) -> dict[str, Sentence]:
+        sentences = list(parser.pipe(unicodedata.normalize("NFC", caption) for caption in captions))
+        tokens = tokenizer.split(tf.constant(captions, tf.string), punctuation=punctuation).to_list()
+        for caption, sentence, own_tokens in zip(captions, sentences, tokens, strict=True):
+            grammar.parses[caption] = Parse(style_of(sentence), _tags(sentence, own_tokens))
+        return dict(zip(captions, sentences, strict=True))
+
+    for start in tqdm(range(0, len(images), IMAGES_AT_ONCE), desc="Tagging", disable=None, leave=False):
+        wanted = dict(zip(images[start : start + IMAGES_AT_ONCE], itertools.cycle(DERIVED_STYLES)))
+        sentences = parse([caption for image in wanted for caption in references[image]])
+        made = {image: derive([sentences[c] for c in references[image]], style) for image, style in wanted.items()}
+        parse([text for text in made.values() if text])
+        grammar.derived.update(
+            {i: text for i, text in made.items() if text and grammar.parses[text].style == wanted[i]}
         )
-    return dict(zip(distinct, parses, strict=True))
+    return grammar
+
+
+def _is_english(captions: Sequence[str]) -> bool:
+    words = " ".join(captions).lower().split()
+    return sum(word in ENGLISH_FUNCTION_WORDS for word in words) >= LEAST_ENGLISH_SHARE * len(words)
+
+
+def _tags(sentence: Sentence, tokens: Sequence[bytes]) -> str:
+    """The parser splits words its own way, so each of our tokens takes the tag of its first character."""
+    by_character = [word.pos_ for word in sentence for _ in word.text_with_ws]
+    tags, end, text = [], 0, sentence.text
+    for token in map(bytes.decode, tokens):
+        start = text.find(token, end)
+        end = start + len(token)
+        tags.append(by_character[start] if by_character[start] in TAGS else "X")
+    return " ".join(tags)

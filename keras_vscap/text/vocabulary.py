@@ -89,6 +89,10 @@ class Vocabulary:
         ends = tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(is_whole)], END), is_whole)
         return tf.concat([ids[:, : self.max_length], ends], axis=1)
 
+    def encode_groups(self, captions: tf.RaggedTensor) -> tf.Tensor:
+        """From text [images, captions] to ids [images, captions, length], padded with zeros."""
+        return captions.with_values(self.encode(captions.values)).to_tensor()
+
     def spell(self, tokens: tf.Tensor) -> tf.Tensor:
         """From ids [captions, length] to uint8 rows whose non-zero bytes are the text. Any runtime can run it."""
         letters, may_follow_space, may_precede_space = map(tf.constant, self._spelling_tables)

@@ -13,6 +13,8 @@ from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.sampling import roll_out, scheduled_sampler
 from tfrecords_tools.pipeline import Batch
 
+RARE_SHARE, MOST_WEIGHT = 0.1, 5.0  # of a style, against the most common one
+
 
 class Mean(NamedTuple):
     """Kept as a sum and a count, so that batches and replicas of any size add up rightly."""
@@ -66,12 +68,16 @@ class CrossEntropy:
     def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
         context, captions = decoder.context(batch, turn.training), batch["captions"]
         style_seed, sampling_seed = tf.unstack(tf.random.split(turn.seed))
-        styles = caption_styles(batch, self.style_dropout if turn.training else 0.0, style_seed)
+        styles, weights = batch.get("styles", tf.zeros(tf.shape(captions)[:2], tf.int32)), None
+        if turn.training and decoder.schema.styles:
+            styles, weights = caption_styles(batch, self.style_dropout, style_seed)
         fed = None
         if turn.training and self.scheduled_sampling:
             fed = self._partly_sampled(decoder, context, captions, styles, turn._replace(seed=sampling_seed))
         forced = teacher_force(decoder, context, captions, styles, fed=fed, training=turn.training)
         losses = cross_entropy(forced.logits, forced.targets, self.label_smoothing if turn.training else 0.0)
+        if weights is not None:
+            losses *= forced.pack(weights)
 
         tag_logits = decoder.tag_logits(forced.notes)
         if tag_logits is None:
@@ -97,15 +103,25 @@ class CrossEntropy:
             return tf.cond(rate > 0, sampled, lambda: captions)
 
 
-def caption_styles(batch: Batch, hidden_share: float, seed: tf.Tensor) -> tf.Tensor:
-    """[images, captions], with 0 where there is no style or it is hidden."""
-    if "styles" not in batch:
-        return tf.zeros(tf.shape(batch["captions"])[:2], tf.int32)
+def references(batch: Batch) -> tf.Tensor:
+    """The batch's captions, without those that were derived from them."""
+    return (
+        tf.where(batch["is_reference"][..., None], batch["captions"], 0)
+        if "is_reference" in batch
+        else batch["captions"]
+    )
+
+
+def caption_styles(batch: Batch, hidden_share: float, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each caption's style, 0 where it has none or it is hidden, and the weight of its loss: [images, captions].
+
+    A rare style has no examples to spare, so it is hidden less often, and counts for more.
+    """
     styles = batch["styles"]
-    # A rare style is hidden less often, since it has no examples to spare.
-    counts = tf.reduce_sum(tf.cast(styles[..., None, None] == styles, tf.float32), axis=[2, 3])
-    is_hidden = tf.random.stateless_uniform(tf.shape(styles), seed) < hidden_share * counts / tf.reduce_max(counts)
-    return tf.where(is_hidden, 0, styles)
+    counts = tf.reduce_sum(tf.cast((styles[..., None, None] == styles) & (styles > 0), tf.float32), axis=[2, 3])
+    shares = tf.where(styles > 0, counts / tf.reduce_max(counts), 1.0)  # of the most common style's count
+    is_hidden = tf.random.stateless_uniform(tf.shape(styles), seed) < hidden_share * shares
+    return tf.where(is_hidden, 0, styles), tf.clip_by_value(RARE_SHARE / shares, 1, MOST_WEIGHT)
 
 
 def cross_entropy(logits: tf.Tensor, targets: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:

@@ -16,7 +16,7 @@ from keras_vscap.metrics.diversity import DANGLING_WORDS
 from keras_vscap.metrics.rewards import Judge, Reward
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.vocabulary import Vocabulary
-from keras_vscap.training.objectives import CrossEntropy, Mean, Turn, cross_entropy
+from keras_vscap.training.objectives import CrossEntropy, Mean, Turn, cross_entropy, references
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
@@ -29,6 +29,7 @@ class SelfCritical:
     """L = −(r(sample) − b) Σ log P(word), over `samples` captions for each image.
 
     The baseline b is the mean reward of the image's other samples, or that of its greedy caption.
+    P is the model's distribution at `temperature`, with no dropout, so samples are near what will be decoded.
     `gamma` turns state perturbation on. `xe_weight` adds that much cross-entropy on the references:
     by default none, or a little for a model with styles or parts of speech, which it would otherwise forget.
     """
@@ -38,8 +39,7 @@ class SelfCritical:
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = None
     xe_weight: float | None = None
-    temperature: float = 1.0
-    dropout: bool = True
+    temperature: float = 0.6
 
     def __post_init__(self) -> None:
         if self.baseline not in ("mean", "greedy"):
@@ -52,8 +52,7 @@ class SelfCritical:
         return ["loss", "reward", "baseline", "entropy", "bad_endings", *swaps]
 
     def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
-        training = turn.training and self.dropout
-        context, judge = decoder.context(batch, training), self.reward.against(batch["captions"])
+        context, judge = decoder.context(batch), self.reward.against(references(batch))
         styles = tf.zeros([context.images, self.samples], tf.int32)
         if self.gamma is None:
             choose = sampler(turn.seed, PLAIN)
@@ -64,7 +63,7 @@ class SelfCritical:
             rewards = judge(samples)  # [images, samples]
             baselines = self._baselines(decoder, context, judge, rewards)
 
-        forced = teacher_force(decoder, context, samples, styles, training=training)
+        forced = teacher_force(decoder, context, samples, styles)
         logits = forced.logits / self.temperature + never_emitted(
             forced.logits.shape[1]
         )  # the distribution that was sampled

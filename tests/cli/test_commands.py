@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from tests.pictures import write_backbone
+from tests.backbones import write_backbone
 
 SCORES = ["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr"]
 

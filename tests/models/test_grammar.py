@@ -5,9 +5,9 @@ import json
 import pytest
 
 import keras_vscap
-from keras_vscap.text import grammar
+from keras_vscap.text import clauses, grammar
 from scripts.reply_example import DIALOGUE, learn_and_reply
-from tests.pictures import write_picture_set
+from scripts.toy_pictures import write_picture_set
 
 PARSER = grammar.load_parser()
 needs_parser = pytest.mark.skipif(PARSER is None, reason=grammar.HOW_TO_GET_IT)
@@ -29,20 +29,36 @@ TINY = {"hidden_size": 32, "embedding_size": 16, "context_size": 64, "epochs": 5
     ],
 )
 def test_only_finite_clauses_count(caption, style):
-    assert grammar.style_of(PARSER(caption)) == style
+    assert clauses.style_of(PARSER(caption)) == style
 
 
 @needs_parser
 def test_tags_line_up_with_our_tokens():
-    (parse,) = grammar.parse(PARSER, ["The  dog's long-haired friend, Anna, runs."], punctuation=False)
-    assert (len(parse.tags), parse.tags[:2], parse.tags[-2:]) == (6, ["DET", "NOUN"], ["PROPN", "VERB"])
+    caption = "The  dog's long-haired friend, Anna, runs."
+    tags = grammar.label(PARSER, {"dog.jpg": [caption]}, punctuation=False).parses[caption].tags.split()
+    assert (len(tags), tags[:2], tags[-2:]) == (6, ["DET", "NOUN"], ["PROPN", "VERB"])
+
+
+@needs_parser
+def test_rare_styles_are_derived_from_an_images_own_captions():
+    references = {
+        "first.jpg": ["A brown dog is running through the grass .", "A dog in a field", "The dog carries a ball ."],
+        "second.jpg": ["Two girls are sitting on a bench .", "Some girls are laughing ."],
+        "third.jpg": ["A man sits while his dog runs"],
+        "fourth.jpg": ["A red bicycle"],
+    }
+    assert grammar.label(PARSER, references, punctuation=False).derived == {
+        "first.jpg": "A brown dog is running through the grass and it carries a ball .",
+        "second.jpg": "Two girls are sitting on a bench while they are laughing .",
+        "third.jpg": "A man sits and his dog runs",
+    }
 
 
 @needs_parser
 def test_a_rare_style_and_the_tags_are_learnt(backbone, tmp_path, vscap):
     def describe(colour, ground):
         rare = [f"The ball is {colour} and the ground is {ground}"] if colour in ("red", "blue") else []
-        return [f"A {colour} ball lies on the {ground}"] * 4 + rare
+        return [f"A {colour} ball lies on the {ground}"] * (50 if (colour, ground) == ("green", "coal") else 4) + rare
 
     write_picture_set(tmp_path, (("train", 48), ("test", 12)), describe)
     keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)

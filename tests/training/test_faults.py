@@ -12,8 +12,8 @@ import pytest
 import keras_vscap
 from keras_vscap.runs.folder import best_of, is_stale
 from keras_vscap.training.callbacks import warn_of_collapse
+from scripts.toy_pictures import write_picture_set
 from tests.conftest import SMALL
-from tests.pictures import write_picture_set
 from tfrecords_tools.errors import InputError
 
 SETTINGS = {"epochs": 4, "learning_rate": 0.02, **SMALL}  # those of the `run` fixture
