@@ -30,7 +30,7 @@ for model in crur vs-crur; do
 done
 
 # State perturbation, in short runs that are compared on the validation split.
-for gamma in none 0.1 0.5; do
-    vscap train $data --out $runs/gamma-$gamma --init $runs/xe --objective scst --epochs 2 --set gamma=$gamma
+for gamma in none 0.1 0.5 0.9; do
+    vscap train $data --out $runs/gamma-$gamma --init $runs/xe --objective scst --epochs 1 --set gamma=$gamma
     vscap evaluate $runs/gamma-$gamma $data --split val --no-meteor --diversity
 done

@@ -32,7 +32,7 @@ def write_dataset(
 ) -> Manifest:
     """Writes the images that `splits` names. The same call carries on after an interruption."""
     folder = Path(out)
-    if (present := visible_entries(folder)) and not (folder / SHARD_FOLDER).is_dir():
+    if (present := visible_entries(folder)) and not _is_ours(folder):
         raise InputError(f"{folder} holds other files ({some_of(present)}). Choose a new or empty --out.")
     entries, skipped = _gather(captions, splits, source)
     _require_most(skipped, len(splits))
@@ -120,3 +120,9 @@ def _remove_other_shards(folder: Path, shards: Sequence[Shard]) -> None:
     for path in (folder / SHARD_FOLDER).iterdir():
         if SHARD_FILE.fullmatch(path.name) and path.stem not in names:
             path.unlink()
+
+
+def _is_ours(folder: Path) -> bool:
+    """Another program's `shards` and manifest must not be taken for a data set's."""
+    shards = [SHARD_FILE.fullmatch(name) for name in visible_entries(folder / SHARD_FOLDER)]
+    return any(shards) or (visible_entries(folder) == [SHARD_FOLDER] and not shards)

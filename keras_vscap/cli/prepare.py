@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="dinov2-small (default), siglip-base, resnet50, or a folder of weights",
     )
+    parser.add_argument("--regions", choices=["grid"], default="grid", help="the kind of region")
     parser.add_argument("--grid", type=int, default=DEFAULT_GRID, metavar="N", help="N × N regions (%(default)s)")
     parser.add_argument("--overwrite", action="store_true", help="update the data set that is at --out")
     add_column_arguments(parser)

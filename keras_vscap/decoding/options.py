@@ -1,12 +1,15 @@
 """What to ask of a captioner, and what comes back. Loads without TensorFlow."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from keras_vscap.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
 MAX_BEAM = 256
+# The defaults when a style is asked for. Otherwise beams favour ending before a second clause, or repeat the first.
+STYLED: dict[str, Any] = {"length_penalty": 1.0, "no_repeat_ngram": 3}
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class DecodingOptions(Settings):
             raise InputError(f"min_length {self.min_length} is above max_length {self.max_length}.")
         if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
             raise InputError("temperature, top_k and top_p shape sampling. Turn `sample` on to use them.")
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        return super().of({**STYLED, **values} if values.get("style") else values)
 
     def steps(self, trained_length: int) -> int:
         """The most words, and the end token."""

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -18,7 +19,9 @@ OPSET = 17
 def write_onnx(plan: Plan, path: Path) -> None:
     tf2onnx, function = import_extra("tf2onnx", "onnx"), plan.single_call()
     handlers: dict[str, Any] = {"Erfc": (_erfc, [])}
-    model, _ = tf2onnx.convert.from_function(function, function.input_signature, OPSET, custom_op_handlers=handlers)
+    # tf2onnx's Gemm fusion takes any constant factor for a scalar. ONNX Runtime does that fusion rightly itself.
+    with mock.patch.object(tf2onnx.tfonnx, "rewrite_gemm", lambda graph, ops: ops):
+        model, _ = tf2onnx.convert.from_function(function, function.input_signature, OPSET, custom_op_handlers=handlers)
     onnx.save(model, path)
     if plan.weights == "int8":
         import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(

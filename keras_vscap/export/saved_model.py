@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_vscap.decoding.contract import Features
+from keras_vscap.decoding.options import STYLED
 from keras_vscap.decoding.rules import NEVER
 from keras_vscap.export.photo_graph import decode_photos
 from keras_vscap.export.plan import Plan, traced
@@ -78,7 +79,8 @@ def _photo_signatures(plan: Plan, encoder: ImageEncoder) -> dict[str, Any]:
         names = ["", *plan.model.schema.styles]
         matches = tf.strings.lower(style, "utf-8")[:, None] == tf.strings.lower(names, "utf-8")
         error = tf.where(tf.reduce_any(matches, 1), error, f"The style is not one of: {', '.join(names[1:])}.")
-        return _blank_failures(_best(plan, features | {"style": tf.argmax(matches, 1, tf.int32)}), error)
+        styled_plan = replace(plan, options=replace(plan.options, **STYLED))
+        return _blank_failures(_best(styled_plan, features | {"style": tf.argmax(matches, 1, tf.int32)}), error)
 
     signatures = {"serving_default": signature(_best), "n_best": signature(_n_best), "explain": signature(_explained)}
     return signatures | ({"styled": traced(styled, photos, styles)} if plan.model.schema.styles else {})

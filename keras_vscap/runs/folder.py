@@ -34,18 +34,24 @@ class RunFolder:
         if not self._settings.exists():
             if present := visible_entries(self.path):
                 raise InputError(f"{self.path} holds other files ({some_of(present)}). Choose a new --out.")
-        elif overwrite:
-            for path in (self._summary, self._checkpoint, self._history, self._curves, self.model):
-                path.unlink(missing_ok=True)
-            shutil.rmtree(self.logs, ignore_errors=True)
-        elif self.model.exists():
+        else:
             stored = json.loads(self._settings.read_bytes())
-            if changed := [name for name in stored | settings if stored.get(name) != settings.get(name)]:
+            if "objective" not in stored:
+                raise InputError(f"{self._settings} is not a run's. Choose a new --out.")
+            changed = [name for name in stored | settings if stored.get(name) != settings.get(name)]
+            if overwrite and (changed or self.summary):  # an unfinished run of this very command carries on
+                self._clear()
+            elif changed and self.model.exists():
                 raise InputError(
                     f"{self.path} holds a run that differs in {some_of(changed)}. "
                     "Choose another --out, or add --overwrite."
                 )
         write_text(self._settings, json.dumps(settings, indent=1))
+
+    def _clear(self) -> None:
+        for path in (self._summary, self._checkpoint, self._history, self._curves, self.model):
+            path.unlink(missing_ok=True)
+        shutil.rmtree(self.logs, ignore_errors=True)
 
     @property
     def summary(self) -> Logs | None:
@@ -69,7 +75,7 @@ class RunFolder:
                     variable.assign(stored[f"arr_{number}"])
                 return json.loads(stored["history"].item())
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
-            raise InputError(f"{self._checkpoint} is damaged. Add --overwrite to start again.") from error
+            raise InputError(f"{self._checkpoint} is damaged. Delete it to start the run again.") from error
 
     def finish(self, history: list[Logs]) -> None:
         self._write_history(history)

@@ -17,6 +17,7 @@ from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runs.folder import Keeper, RunFolder, is_stale
 from keras_vscap.runs.recipe import PRESETS, RECIPES, CrossEntropyRecipe, Recipe, SelfCriticalRecipe
 from keras_vscap.settings import check_names
+from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings
 from keras_vscap.training.callbacks import CaptionScores, FailOnNaN, Logs, Progress, warn_of_collapse
 from keras_vscap.training.objectives import CrossEntropy, Objective
@@ -67,6 +68,7 @@ def train(
         if model is not None and type(captioner) is not _choose(FAMILIES, model, "model"):
             raise InputError(f"{init} is not a {model} model. Leave --model out with --init.")
         dataset = CaptionDataset(data, schema=captioner.schema)
+        _check_coverage(dataset)
         origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
 
     folder = RunFolder(Path(out))
@@ -78,6 +80,18 @@ def train(
         else:
             logger.info("This run has finished already.")
         return folder.summary or {}
+
+
+def _check_coverage(data: CaptionDataset) -> None:
+    """A starting model keeps its vocabulary, and can never write a word outside it."""
+    vocabulary = data.schema.vocabulary
+    ids = vocabulary.encode(data.captions("train")[:10_000]).values.numpy()
+    unknown = (ids >= len(vocabulary)).sum() / max(1, (ids >= FIRST_WORD).sum())
+    problem = f"The starting model does not know {unknown:.0%} of the training captions' words, and cannot learn them."
+    if unknown > 0.5:
+        raise InputError(f"{problem} Train without --init.")
+    if unknown > 0.05:
+        logger.warning(problem)
 
 
 def _run(model: Captioner, data: CaptionDataset, recipe: Recipe, folder: RunFolder, *, is_new: bool) -> None:

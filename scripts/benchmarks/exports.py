@@ -1,6 +1,6 @@
 """Exports a model in each format, and measures how well the exports agree with it and how fast they are.
 
-python scripts/benchmarks/exports.py agreement MODEL DATA OUT [--other-photos DIR]
+python scripts/benchmarks/exports.py agreement MODEL DATA OUT [--other-photos DIR] [--only NAME,NAME]
 python scripts/benchmarks/exports.py speed OUT PHOTO
 python scripts/benchmarks/exports.py memory OUT PHOTO_DIR [--calls 10000]
 """
@@ -59,7 +59,8 @@ def agreement(arguments):
     ours = model.caption_split(manifest, "test")
     print(f"Keras: CIDEr {scorer.score(ours).scores['CIDEr']:.2f}")
     arguments.out.mkdir(exist_ok=True)
-    for name, (format, quantize) in EXPORTS.items():
+    for name in arguments.only.split(",") if arguments.only else EXPORTS:
+        format, quantize = EXPORTS[name]
         if not (arguments.out / name).exists():
             print(model.export(arguments.out / name, format, quantize=quantize), flush=True)
         theirs = load_model(arguments.out / name).caption_split(manifest, "test")
@@ -103,11 +104,15 @@ def memory(arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for run, names in [(agreement, "model data out --other-photos"), (speed, "out photo"), (memory, "out photos")]:
+    for run, names in [
+        (agreement, "model data out --other-photos --only"),
+        (speed, "out photo"),
+        (memory, "out photos"),
+    ]:
         command = commands.add_parser(run.__name__)
         command.set_defaults(run=run)
         for name in names.split():
-            command.add_argument(name, type=Path)
+            command.add_argument(name, type=str if name == "--only" else Path)
     command.add_argument("--calls", type=int, default=10_000)
     arguments = parser.parse_args()
     arguments.run(arguments)

@@ -61,10 +61,19 @@ def test_prepare_carries_on_after_each_kill(pictures, backbone, data, tmp_path):
     assert not list(tmp_path.rglob(".draft*"))
 
 
-def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(data, run, tmp_path):
-    command = ["train", data, "--out", tmp_path, "--set", *(f"{key}={value}" for key, value in SETTINGS.items())]
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(data, run, tmp_path, capfd):
+    command = [
+        "train",
+        data,
+        "--out",
+        tmp_path,
+        "--overwrite",
+        "--set",
+        *(f"{key}={value}" for key, value in SETTINGS.items()),
+    ]
     for _ in killed_then_finished([4, 9, 12], *command):
         keras_vscap.load_model(tmp_path)
+    assert "Resuming after epoch" in capfd.readouterr().err
     assert all(map(np.array_equal, weights(tmp_path), weights(run)))
     losses = [[logs["loss"] for logs in json.loads((path / "history.json").read_text())] for path in (tmp_path, run)]
     assert losses[0] == losses[1]
@@ -78,6 +87,21 @@ def test_a_finished_run_is_replaced_only_when_asked(data, run):
     with pytest.raises(InputError, match="starts from"):
         keras_vscap.train(data, run, init=run, overwrite=True)
     assert (run / "model.keras").stat().st_mtime_ns == stamp
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "settings.json"])
+def test_someone_elses_folder_is_left_alone(data, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match="new --out"):
+        keras_vscap.train(data, tmp_path, overwrite=True, **SETTINGS)
+    assert (tmp_path / name).read_text() == "{}"
+
+
+def test_captions_that_a_starting_model_cannot_learn_are_refused(run, backbone, tmp_path):
+    write_picture_set(tmp_path, (("train", 4),), lambda colour, ground: ["Ein Kreis auf dem Boden"])
+    keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
+    with pytest.raises(InputError, match="100% of the training captions' words"):
+        keras_vscap.train(tmp_path / "data", tmp_path / "run", init=run)
 
 
 def test_a_loss_that_is_no_number_leaves_the_last_good_model(data, run, tmp_path):
