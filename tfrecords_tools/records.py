@@ -1,13 +1,10 @@
-"""The layout of one record, written and read."""
+"""An image's features, and records as batches."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-
-from tfrecords_tools.errors import InputError
-from tfrecords_tools.manifest import Entry
 
 STORED_TYPE = np.dtype("<f2")  # half the disk and reading time of float32, with no loss in scores
 
@@ -17,30 +14,6 @@ class Regions(NamedTuple):
 
     vectors: np.ndarray  # [regions, feature size]
     boxes: np.ndarray  # [regions, 4]: left, top, right and bottom, as shares of the photo's sides
-
-
-def serialize(entry: Entry, regions: Regions) -> bytes:
-    from official.vision.data.tfrecord_lib import convert_to_feature  # slow to import, and only writers need it
-
-    with np.errstate(over="ignore"):
-        vectors = regions.vectors.astype(STORED_TYPE)
-    if not np.isfinite(vectors).all():
-        raise InputError("its features are not finite in float16")
-    fields = {
-        "image": entry.image.encode(),
-        "captions": [caption.encode() for caption in entry.captions],
-        "styles": [style.encode() for style in entry.styles],
-        "regions": vectors.tobytes(),
-        "boxes": regions.boxes.astype("<f4").tobytes(),
-    }
-    features = tf.train.Features(feature={name: convert_to_feature(value) for name, value in fields.items()})
-    return tf.train.Example(features=features).SerializeToString(deterministic=True)
-
-
-def stored_regions(record: bytes) -> Regions:
-    fields = tf.train.Example.FromString(record).features.feature
-    boxes = np.frombuffer(fields["boxes"].bytes_list.value[0], "<f4").reshape(-1, 4)
-    return Regions(np.frombuffer(fields["regions"].bytes_list.value[0], STORED_TYPE).reshape(len(boxes), -1), boxes)
 
 
 def parse(records: tf.Tensor, feature_size: int) -> dict[str, tf.Tensor]:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfrecords_tools import records
+from tfrecords_tools import examples
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import replacing
 from tfrecords_tools.manifest import SHARD_FOLDER, Entry, Shard, ShardIndex, is_whole
+from tfrecords_tools.records import Regions
 from tfrecords_tools.sources import FeatureSource
 
 RECORD_HEADER, RECORD_FOOTER = 12, 4  # bytes of TFRecord framing
@@ -61,7 +62,7 @@ class ShardStore:
                 try:
                     if isinstance(regions, InputError):
                         raise regions
-                    record = records.serialize(entry, regions)
+                    record = examples.serialize(entry, regions)
                 except InputError as error:
                     skipped[entry.image] = str(error)
                     continue
@@ -74,11 +75,11 @@ class ShardStore:
         index.write(self._folder)
         return index
 
-    def _stored(self, entry: Entry) -> records.Regions:
+    def _stored(self, entry: Entry) -> Regions:
         path, offset, length = self._places[entry.digest]
         with path.open("rb") as shard:
             shard.seek(offset)
-            return records.stored_regions(shard.read(length))
+            return examples.stored_regions(shard.read(length))
 
 
 def _is_intact(shard: Shard, folder: Path) -> bool:

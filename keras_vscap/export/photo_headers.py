@@ -33,9 +33,10 @@ class Bytes:
         return tf.cast(tf.gather(self._values, tf.clip_by_value(tf.cast(at, tf.int64), 0, self.size)), tf.int64)
 
     def number(self, at: tf.Tensor | int, size: int, little_endian: tf.Tensor | bool = False) -> tf.Tensor:
-        powers = tf.constant([256**n for n in range(size)], tf.int64)
+        rising = [256**n for n in range(size)]
+        powers = tf.where(little_endian, tf.constant(rising, tf.int64), tf.constant(rising[::-1], tf.int64))
         digits = self.byte(tf.cast(at, tf.int64)[..., None] + list(range(size)))
-        return tf.reduce_sum(digits * tf.where(little_endian, powers, powers[::-1]), axis=-1)
+        return tf.reduce_sum(digits * powers, axis=-1)
 
     def has(self, pattern: bytes, at: tf.Tensor | int) -> tf.Tensor:
         return (

@@ -1,6 +1,5 @@
 """What every captioner has: its schema, its attribute detector, saving, and photos in, sentences out."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -91,8 +90,9 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
 
     def candidates(self, photos: Sequence[Photo], **options: Any) -> Iterator[list[Candidate] | InputError]:
         chosen = DecodingOptions.of(options)
-        encoded = encode_photos(photos, self.image_encoder())
-        while some := list(itertools.islice(encoded, PHOTOS_AT_ONCE)):
+        for start in range(0, len(photos), PHOTOS_AT_ONCE):
+            # The encoding threads end before decoding starts, which may import what disturbs them.
+            some = list(encode_photos(photos[start : start + PHOTOS_AT_ONCE], self.image_encoder()))
             readable = [regions for regions in some if isinstance(regions, Regions)]
             written = iter(self.generate(as_batch(readable), chosen) if readable else [])
             yield from (regions if isinstance(regions, InputError) else next(written) for regions in some)

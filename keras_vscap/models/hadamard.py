@@ -88,7 +88,9 @@ class HadamardCaptioner(Captioner):
         """The predicted TPR: [images, embedding size, order]."""
         mean = self.summarize(features["regions"], features["mask"])
         inputs = self.dropout(tf.concat([mean, self.attributes(features)], axis=1), training=training)
-        return tf.reshape(self.to_tpr(self.dropout(self.hidden(inputs), training=training)), [-1, *self.tpr_shape])
+        hidden = self.dropout(self.hidden(inputs), training=training)
+        # Unscaled, one optimizer step would move each value by far more than a TPR's values are.
+        return tf.reshape(self.to_tpr(hidden) / self.settings.hidden_size**0.5, [-1, *self.tpr_shape])
 
     def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         if options != DecodingOptions(beam=options.beam):

@@ -96,8 +96,8 @@ def _check_coverage(data: CaptionDataset) -> None:
 
 def _run(model: Captioner, data: CaptionDataset, recipe: Recipe, folder: RunFolder, *, is_new: bool) -> None:
     logger.info(
-        "%s with %.1f million weights and %d words, on %d photos.",
-        *(type(model).__name__, model.count_params() / 1e6, len(model.schema.vocabulary.words), data.count("train")),
+        "%s with %s weights and %d words, on %d photos.",
+        *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.words), data.count("train")),
     )
     if is_new and not folder.can_resume:
         model.adapt(data)

@@ -66,7 +66,7 @@ def median_ms(function, repeats):
 def step_ms(model, batches, objective=None, steps=10):
     """The median time from the end of one step to the end of the next."""
     stamps = []
-    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: stamps.append(time.perf_counter()))
+    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: stamps.append(time.perf_counter()))
     model.compile(FusedAdam(1e-6, global_clipnorm=1.0), objective)
     model.fit(batches.take(steps + 2), callbacks=[clock], shuffle=False, verbose=0)
     return 1000 * float(np.median(np.diff(stamps[1:])))

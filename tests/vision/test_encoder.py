@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import huggingface_hub
 import numpy as np
@@ -108,3 +110,21 @@ def test_paths_bytes_images_and_arrays_agree(run, pictures):
     )
     with pytest.raises(InputError, match="list of photos"):
         model.caption(pixels)
+
+
+def test_no_library_loads_beside_the_encoding_threads(run, pictures, backbone, tmp_path):
+    """`official` replaces the import function for every thread while it loads."""
+    code = """
+import sys, threading, keras_vscap
+
+class Watcher:
+    def find_spec(self, name, *_):
+        if name.startswith("official"):
+            assert not [thread for thread in threading.enumerate() if "ThreadPool" in thread.name], name
+
+sys.meta_path.insert(0, Watcher())
+run, pictures, backbone, out = sys.argv[1:]
+keras_vscap.load_model(run).caption([pictures + "/photos/test0.png"] * 70, sample=True, top_k=2)
+keras_vscap.prepare(pictures + "/captions.csv", pictures + "/photos", out, backbone=backbone)
+"""
+    subprocess.run([sys.executable, "-c", code, run, pictures, backbone, tmp_path], check=True)
