@@ -50,7 +50,7 @@ def load_parser() -> Any | None:
 
 
 def cached_grammar(references: Mapping[str, Sequence[str]], folder: Path, *, punctuation: bool) -> Grammar | None:
-    """Labels captions once, and keeps the result in `folder`. None where that cannot be done, with the reason logged."""
+    """Labels captions once, and keeps the result in `folder`. None where it cannot, with the reason logged."""
     name = hashlib.sha256(json.dumps([LABELS_VERSION, punctuation, references]).encode()).hexdigest()[:16]
     path = folder / f"labels-{name}.json"
     if path.exists():
