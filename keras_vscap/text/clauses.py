@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 STYLES = ("simple", "compound", "complex")
 
@@ -12,7 +12,8 @@ DEPENDENT_CLAUSES = {"advcl", "relcl", "ccomp", "csubj", "acl", "pcomp"}
 PRONOUNS = {"man": "he", "boy": "he", "guy": "he", "woman": "she", "girl": "she", "lady": "she", "dog": "it"}
 MOST_JOINED_WORDS = 22
 
-Sentence = Word = Any  # spaCy's Doc and Token
+Sentence: TypeAlias = Any  # spaCy's Doc
+Word: TypeAlias = Any  # spaCy's Token
 
 
 def style_of(sentence: Sentence) -> str:
