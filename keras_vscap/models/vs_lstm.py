@@ -26,10 +26,19 @@ class AttentionSettings(WordByWordSettings):
     attention_size: int = bounded(128, 1)
     visual_cell: bool = True
 
+    @property
+    def reads_whole_photo(self) -> bool:
+        return self.whole_photo
+
 
 @dataclass(frozen=True)
 class VSLSTMSettings(AttentionSettings):
     semantic_cell: bool = True
+
+    @property
+    def reads_whole_photo(self) -> bool:
+        """Only the two cells read the image's summary."""
+        return self.whole_photo and (self.visual_cell or self.semantic_cell)
 
 
 class AttentionCaptioner(WordByWordCaptioner):
@@ -43,7 +52,7 @@ class AttentionCaptioner(WordByWordCaptioner):
         if settings.region_size:
             self.embed_regions = linear(self, size, settings.region_size, bias=True, activation="relu")
         region_size = settings.region_size or size
-        self.from_whole_photo = linear(self, size, region_size) if settings.whole_photo else None
+        self.from_whole_photo = linear(self, size, region_size) if settings.reads_whole_photo else None
 
         cells, input_size = [], settings.embedding_size
         if settings.visual_cell:

@@ -50,7 +50,7 @@ def repeats(words, order):
 @pytest.mark.parametrize(
     ("options", "allowed"),
     [
-        ({}, lambda words: True),
+        ({"length_penalty": 0.0}, lambda words: True),
         ({"length_penalty": 1.0}, lambda words: True),
         ({"min_length": 2, "max_length": 2}, lambda words: len(words) == 2),
         ({"no_repeat_ngram": 1, "length_penalty": 2.0}, lambda words: not repeats(words, 1)),
@@ -61,7 +61,7 @@ def test_a_wide_beam_equals_exhaustive_search(model, batch, every_score, options
     kept = [number for number, words in enumerate(SENTENCES) if allowed(words)]
     sentences, scores = search(model, batch, beam=64, n_best=len(kept), **options)
     for image, exact in enumerate(every_score):
-        power = options.get("length_penalty", 0)
+        power = DecodingOptions(**options).length_penalty
         ranked = sorted(kept, key=lambda n: -exact[n] / (len(SENTENCES[n]) + 1) ** power)  # noqa: B023
         assert sentences[image] == [SENTENCES[number] for number in ranked]
         np.testing.assert_allclose(scores[image], exact[ranked], atol=1e-4)

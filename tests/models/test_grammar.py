@@ -57,8 +57,8 @@ def test_rare_styles_are_derived_from_an_images_own_captions():
 @needs_parser
 def test_a_rare_style_and_the_tags_are_learnt(backbone, tmp_path, vscap):
     def describe(colour, ground):
-        rare = [f"The ball is {colour} and the ground is {ground}"] if colour in ("red", "blue") else []
-        return [f"A {colour} ball lies on the {ground}"] * (50 if (colour, ground) == ("green", "coal") else 4) + rare
+        rare = [f"The ball is {colour} and the ground is {ground}"]
+        return [f"A {colour} ball lies on the {ground}"] * (50 if (colour, ground) == ("green", "coal") else 8) + rare
 
     write_picture_set(tmp_path, (("train", 48), ("test", 12)), describe)
     keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
