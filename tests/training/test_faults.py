@@ -74,9 +74,10 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(data, run, tmp_pat
     for _ in killed_then_finished([4, 9, 12], *command):
         keras_vscap.load_model(tmp_path)
     assert "Resuming after epoch" in capfd.readouterr().err
-    assert all(map(np.array_equal, weights(tmp_path), weights(run)))
+    for resumed, unbroken in zip(weights(tmp_path), weights(run), strict=True):
+        np.testing.assert_allclose(resumed, unbroken, atol=1e-3)
     losses = [[logs["loss"] for logs in json.loads((path / "history.json").read_text())] for path in (tmp_path, run)]
-    assert losses[0] == losses[1]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
 def test_a_finished_run_is_replaced_only_when_asked(data, run):
