@@ -81,7 +81,7 @@ class CaptionDataset:
 
     def reference_ids(self, split: str = "train") -> tf.data.Dataset:
         """Each image's `captions` once, without reading any features. A reward counts its n-grams in these."""
-        captions = self.captions(split)
-        counts = [len(entry.captions) for entry in self.manifest.entries(split)]
+        groups = self.references(split).values()
+        captions, counts = [caption for group in groups for caption in group], list(map(len, groups))
         by_image = tf.data.Dataset.from_tensor_slices(tf.RaggedTensor.from_row_lengths(captions, counts))
         return by_image.ragged_batch(1024).map(self.schema.vocabulary.encode_groups, num_parallel_calls=2)

@@ -26,8 +26,10 @@ class Forced(NamedTuple):
         """From [tokens, ...] to [images, captions, length, ...], with zeros for padding."""
         return tf.scatter_nd(self.places, packed, tf.concat([tf.shape(captions), tf.shape(packed)[1:]], 0))
 
-    def log_probabilities(self) -> tf.Tensor:
-        return tf.gather(tf.nn.log_softmax(self.logits), self.targets, batch_dims=1)
+    def log_probabilities(self, captions: tf.Tensor) -> tf.Tensor:
+        """Of each whole caption: [images, captions]."""
+        by_token = tf.gather(tf.nn.log_softmax(self.logits), self.targets, batch_dims=1)
+        return tf.reduce_sum(self.unpack(by_token, captions), axis=2)
 
 
 def teacher_force(

@@ -54,8 +54,7 @@ def _feature_signatures(plan: Plan) -> dict[str, Any]:
         mask = mask | (error != "")[:, None]
         return _blank_failures(_best(plan, {"regions": regions, "mask": mask}), error)
 
-    regions = tf.TensorSpec([None, None, plan.model.schema.feature_size], name="regions")
-    return {"serving_default": traced(caption, regions, tf.TensorSpec([None, None], tf.bool, "mask"))}
+    return {"serving_default": traced(caption, *plan.model.feature_signature().values())}
 
 
 def _photo_signatures(plan: Plan, encoder: ImageEncoder) -> dict[str, Any]:

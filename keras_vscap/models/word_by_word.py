@@ -104,7 +104,7 @@ class WordByWordCaptioner(Captioner):
         """The log-probability of each of the batch's captions: [images, captions]."""
         styles = batch.get("styles", tf.zeros_like(batch["captions"][..., 0]))
         forced = teacher_force(self, self.context(batch, training), batch["captions"], styles, training=training)
-        return tf.reduce_sum(forced.unpack(forced.log_probabilities(), batch["captions"]), axis=2)
+        return forced.log_probabilities(batch["captions"])
 
     def style_id(self, style: str | None) -> int:
         names = [name.casefold() for name in self.schema.styles]
@@ -132,7 +132,7 @@ class WordByWordCaptioner(Captioner):
         if notes or options.sample:
             forced = teacher_force(self, context, found.tokens, styles)
             if options.sample:
-                results["scores"] = tf.reduce_sum(forced.unpack(forced.log_probabilities(), found.tokens), axis=2)
+                results["scores"] = forced.log_probabilities(found.tokens)
             if "attention" in forced.notes:
                 results["attention"] = forced.unpack(tf.cast(forced.notes["attention"], tf.float32), found.tokens)
             if (tag_logits := self.tag_logits(forced.notes)) is not None:

@@ -125,7 +125,7 @@ def caption_styles(batch: Batch, hidden_share: float, seed: tf.Tensor) -> tuple[
 
 
 def cross_entropy(logits: tf.Tensor, targets: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
-    """For each row. On a CPU this takes a third of the time of TensorFlow's fused op."""
+    """For each row. TensorFlow's fused op is slow on a CPU, and needs the smoothed targets written out in full."""
     size, places = logits.shape[1], tf.stack([tf.range(tf.size(targets)), targets], axis=1)
 
     @tf.custom_gradient

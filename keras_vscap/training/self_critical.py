@@ -64,13 +64,13 @@ class SelfCritical:
             baselines = self._baselines(decoder, context, judge, rewards)
 
         forced = teacher_force(decoder, context, samples, styles)
-        logits = forced.logits / self.temperature + never_emitted(
-            forced.logits.shape[1]
-        )  # the distribution that was sampled
+        # The distribution that was sampled.
+        logits = forced.logits / self.temperature + never_emitted(forced.logits.shape[1])
         surprises = cross_entropy(logits, forced.targets)
         loss = Mean.of(forced.pack(rewards - baselines) * surprises)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
-        if xe_weight := LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight:
+        xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight
+        if xe_weight:
             reference_loss = CrossEntropy()(decoder, batch, turn)["loss"].value
             loss = Mean(loss.total + xe_weight * reference_loss * loss.count, loss.count)
         logs = {
