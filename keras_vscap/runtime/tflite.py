@@ -6,7 +6,6 @@ from types import ModuleType
 
 import numpy as np
 
-from keras_vscap.extras import import_extra
 from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, as_text, file_start
 
 MAX_THREADS = 4  # more only wait for each other
@@ -19,12 +18,15 @@ class TFLiteCaptioner(ExportedCaptioner):
 
     @staticmethod
     def library() -> ModuleType:
-        return import_extra("ai_edge_litert.interpreter", "tflite")
+        from ai_edge_litert import interpreter
+
+        return interpreter
 
     def open(self, path: Path) -> bytes:
+        from ai_edge_litert import schema_py_generated as schema
+
         interpreter = self.library().Interpreter(str(path), num_threads=min(MAX_THREADS, os.cpu_count() or 1))
         self._runner = interpreter.get_signature_runner("serving_default")
-        schema = import_extra("ai_edge_litert.schema_py_generated", "tflite")
         model = schema.Model.GetRootAs(np.memmap(path, mode="r").data)
         entries = map(model.Metadata, range(model.MetadataLength()))
         (description,) = (entry for entry in entries if entry.Name().decode() == DESCRIPTION_KEY)
