@@ -28,10 +28,15 @@ def write_dataset(
     source: FeatureSource,
     out: PathLike,
     *,
+    training_source: FeatureSource | None = None,
     overwrite: bool = False,
 ) -> Manifest:
-    """Writes the images that `splits` names. The same call carries on after an interruption."""
+    """Writes the images that `splits` names. The same call carries on after an interruption.
+
+    `training_source` is a quicker stand-in for `source`, which only the training split may use.
+    """
     folder = Path(out)
+    sources = dict.fromkeys(SPLITS, source) | {"train": training_source or source}
     if (present := visible_entries(folder)) and not _is_ours(folder):
         raise InputError(f"{folder} holds other files ({some_of(present)}). Choose a new or empty --out.")
     entries, skipped = _gather(captions, splits, source)
@@ -45,21 +50,23 @@ def write_dataset(
 
     with sole_writer(folder):
         if (folder / MANIFEST_NAME).exists() and not overwrite:
-            planned = [shard_name(split, part, source) for split, part in plan]
+            planned = [shard_name(split, part, sources[split]) for split, part in plan]
             if planned != [shard.name for shard in Manifest.read(folder).shards]:
                 raise InputError(
                     f"{folder} holds a different data set. Choose another --out, or add --overwrite "
                     "to update it; photos that it already holds are not encoded again."
                 )
-        store, shards = ShardStore(folder, source), []
+        stores, shards = {own: ShardStore(folder, own) for own in set(sources.values())}, []
         with tqdm(total=len(splits) - len(skipped), unit=" photos", desc="Encoding", disable=None) as progress:
             for split, part in plan:
-                index = store.ensure(split, part, progress.update)
+                index = stores[sources[split]].ensure(split, part, progress.update)
                 shards.append(index.shard)
                 skipped |= index.skipped
         _require_most(skipped, len(splits))
         photos = source.photos and str(Path(source.photos).resolve())
-        manifest = Manifest(folder, source.description, shards, photos, skipped)
+        manifest = Manifest(
+            folder, source.description, shards, photos, skipped, sources["train"].description["identity"]
+        )
         manifest.write()
         _remove_other_shards(folder, shards)
     if skipped:

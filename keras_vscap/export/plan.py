@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from pathlib import PureWindowsPath
 from typing import Any, Protocol
 
 import keras
@@ -47,6 +48,8 @@ class Plan:
     @property
     def description(self) -> dict[str, Any]:
         encoder = self.model.schema.encoder
+        # A local folder's path would tell strangers about the machine that the model was trained on.
+        names = {key: PureWindowsPath(encoder[key]).name for key in ("backbone", "detector") if key in encoder}
         return {
             "format_version": FORMAT_VERSION,
             "kind": "exported model",
@@ -56,16 +59,12 @@ class Plan:
             "weights": self.weights,
             "decoding": asdict(self.options),
             "styles": list(self.model.schema.styles),
-            # A local backbone's path would tell strangers about the machine that it was trained on.
-            "encoder": encoder | {"backbone": encoder["backbone"].replace("\\", "/").rpartition("/")[2]},
+            "encoder": encoder | names,
         }
 
-    def module(self) -> tf.Module:
-        """Holds each variable once, which Keras's own export archive does not."""
-        module = tf.Module()
-        variables = [*self.model.variables, *(self.encoder.variables if self.encoder else [])]
-        module.weights = [variable.value for variable in variables]
-        return module
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [*self.model.variables, *(self.encoder.variables if self.encoder else [])]
 
     def single_call(self) -> tf.types.experimental.PolymorphicFunction:
         """The whole job for one image, with fixed shapes: what TFLite and ONNX files hold."""

@@ -19,6 +19,7 @@ from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, serv
 from keras_vscap.runtime.serving import predict_request
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.vision.encoder import ImageEncoder
+from keras_vscap.vision.lite import holding
 from keras_vscap.vision.regions import most_attended
 
 TOP_ATTRIBUTES = 10
@@ -30,7 +31,7 @@ Outputs = dict[str, tf.Tensor]
 def write_saved_model(plan: Plan, path: Path) -> None:
     signatures = _photo_signatures(plan, plan.encoder) if plan.encoder else _feature_signatures(plan)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(plan.module(), str(path), signatures, options)
+    tf.saved_model.save(holding(plan.variables), str(path), signatures, options)
     (path / EXTRA_FOLDER).mkdir()
     (path / DESCRIPTION_FILE).write_text(json.dumps(plan.description, indent=1))
 

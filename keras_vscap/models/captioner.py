@@ -26,6 +26,7 @@ from tfrecords_tools.sources import encode_photos
 
 if TYPE_CHECKING:
     from keras_vscap.vision.encoder import ImageEncoder
+    from keras_vscap.vision.regions import RegionProposer
 
 PHOTOS_AT_ONCE = 64
 
@@ -97,12 +98,14 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
             written = iter(self.generate(as_batch(readable), chosen) if readable else [])
             yield from (regions if isinstance(regions, InputError) else next(written) for regions in some)
 
-    def image_encoder(self, backbone: str | None = None) -> "ImageEncoder":
-        """Loads the encoder on first use. `backbone` says where its weights are, if they have moved."""
+    def image_encoder(
+        self, backbone: str | None = None, detector: "str | RegionProposer | None" = None
+    ) -> "ImageEncoder":
+        """Loads the encoder on first use. The arguments name weights that have moved, or bring your own detector."""
         from keras_vscap.vision.encoder import ImageEncoder  # training never needs KerasHub
 
-        if self._encoder is None or backbone:
-            self._encoder = ImageEncoder.from_description(self.schema.encoder, backbone)
+        if self._encoder is None or backbone or detector:
+            self._encoder = ImageEncoder.from_description(self.schema.encoder, backbone, detector)
         return self._encoder
 
     def save_for_use(self, path: PathLike) -> None:

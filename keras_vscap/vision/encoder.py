@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.vision.backbones import IMAGE_SHAPE, IMAGE_SIZE, load_backbone
+from keras_vscap.vision.objects import DetectedObjects
 from keras_vscap.vision.regions import WHOLE_PHOTO, Grid, RegionProposer, pool
 from keras_vscap.vision.weights import Pretrained
 from tfrecords_tools.errors import InputError
@@ -26,8 +27,9 @@ class ImageEncoder:
     def __init__(self, pretrained: Pretrained, proposer: RegionProposer) -> None:
         self.backbone = load_backbone(pretrained)
         self.proposer = proposer
+        self.has_gpu = bool(tf.config.list_physical_devices("GPU"))
         # On a CPU one photo at a time stays in cache, and its features cannot depend on its batch.
-        self.batch_size = 32 if tf.config.list_physical_devices("GPU") else 1
+        self.batch_size = 32 if self.has_gpu else 1
         decisive = {
             "checksum": pretrained.checksum,
             "image_size": IMAGE_SIZE,
@@ -37,6 +39,7 @@ class ImageEncoder:
         self.description: dict[str, Any] = {
             "backbone": pretrained.name,
             "revision": pretrained.revision,
+            **getattr(proposer, "origin", {}),
             **decisive,
             "feature_size": self.backbone.outputs[1].shape[-1],
             "identity": hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16],
@@ -45,13 +48,15 @@ class ImageEncoder:
         self._encode = tf.function(self.features, autograph=False).get_concrete_function(signature)
 
     @classmethod
-    def from_description(cls, description: Mapping[str, Any], backbone: str | None = None) -> "ImageEncoder":
-        """The encoder that a model or data set names. `backbone` says where its weights are now."""
+    def from_description(
+        cls, description: Mapping[str, Any], backbone: str | None = None, detector: str | RegionProposer | None = None
+    ) -> "ImageEncoder":
+        """The encoder that a model or data set names. `backbone` and `detector` say where its parts are now."""
         pretrained = Pretrained.find(backbone or description["backbone"], description["revision"])
-        encoder = cls(pretrained, Grid(description["regions"]["side"]))
+        encoder = cls(pretrained, _proposer(description, detector))
         if encoder.description["identity"] != description["identity"]:
             raise InputError(
-                f"The weights of {pretrained.name} are not those that the model was trained with. "
+                f"The weights of {pretrained.name}, or the regions, are not those that the model was trained with. "
                 "Give --backbone the original ones."
             )
         return encoder
@@ -72,13 +77,32 @@ class ImageEncoder:
         }
 
     def __call__(self, pixels: np.ndarray) -> list[Regions]:
-        found = {name: values.numpy() for name, values in self._encode(tf.constant(pixels)).items()}
-        return [
-            Regions(vectors[kept], boxes[kept])
-            for vectors, boxes, kept in zip(found["regions"], found["boxes"], found["mask"], strict=True)
-        ]
+        return kept_regions({name: values.numpy() for name, values in self._encode(tf.constant(pixels)).items()})
+
+
+def kept_regions(found: Mapping[str, np.ndarray]) -> list[Regions]:
+    """From what `features` gives to each image's regions, without the masked ones."""
+    return [
+        Regions(vectors[kept], boxes[kept])
+        for vectors, boxes, kept in zip(found["regions"], found["boxes"], found["mask"], strict=True)
+    ]
 
 
 def most_regions(description: Mapping[str, Any]) -> int:
     regions = description["regions"]
-    return 1 + regions["side"] ** 2 if regions["kind"] == "grid" else regions["most"]
+    return 1 + (regions["side"] ** 2 if regions["kind"] == "grid" else regions["most"])
+
+
+def _proposer(description: Mapping[str, Any], detector: str | RegionProposer | None) -> RegionProposer:
+    regions = description["regions"]
+    if callable(detector):
+        return detector
+    if "detector" in description:
+        pretrained = Pretrained.find(detector or description["detector"], description["detector_revision"])
+        return DetectedObjects(pretrained, regions["most"])
+    if regions["kind"] != "grid":
+        raise InputError(
+            f"This model's regions came from a detector of your own ({regions['kind']}), which its file cannot hold. "
+            "In Python, call model.image_encoder(detector=...) first."
+        )
+    return Grid(regions["side"])

@@ -12,10 +12,13 @@ from keras_vscap.vision.weights import WEIGHTS_NAME, Pretrained
 class TorchWeights:
     def __init__(self, pretrained: Pretrained, prefix: str = "") -> None:
         self._file = safe_open(pretrained.folder / WEIGHTS_NAME, framework="numpy")
-        self._prefix = prefix
+        self._prefix, self._names = prefix, set(self._file.keys())
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._file.get_tensor(self._prefix + name)
+
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._names
 
     def pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self[f"{name}.weight"], self[f"{name}.bias"]

@@ -9,7 +9,9 @@ WHOLE_PHOTO = (0.0, 0.0, 1.0, 1.0)
 
 
 class RegionProposer(Protocol):
-    description: dict[str, Any]  # equal where the boxes are
+    """One with weights also lists them as `variables`, so that exports hold them."""
+
+    description: dict[str, Any]  # equal where the boxes are; has `kind`, and `most`, which is k
 
     def __call__(self, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """From float [images, size, size, 3] in 0..255 to boxes [images, k, 4] and their mask [images, k]."""

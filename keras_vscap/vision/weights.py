@@ -16,6 +16,7 @@ HUB_MODELS = {
     "dinov2-small": ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
     "siglip-base": ("google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"),
     "resnet50": ("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    "detr-resnet50": ("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"),
 }
 
 
@@ -55,6 +56,6 @@ def _download(repository: str, revision: str) -> Path:
     except Exception as error:  # the client's errors share no base class
         raise InputError(
             f"Cannot download {repository} from the model hub ({type(error).__name__}). Check the connection, "
-            f"or give --backbone a folder with its {CONFIG_NAME} and {WEIGHTS_NAME}."
+            f"or name a local folder with its {CONFIG_NAME} and {WEIGHTS_NAME}."
         ) from error
     return Path(paths[0]).parent
