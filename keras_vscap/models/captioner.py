@@ -53,12 +53,12 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
     @classmethod
     def for_dataset(cls, data: CaptionDataset, **settings: Any) -> Self:
         """A model for this data, with its attribute detector fitted and its decoder ready for `fit`."""
-        model = cls(cls.schema_of(data), **settings)
+        model = cls(cls.schema_of(data, **settings), **settings)
         model.adapt(data)
         return model
 
     @classmethod
-    def schema_of(cls, data: CaptionDataset) -> Schema:
+    def schema_of(cls, data: CaptionDataset, **settings: Any) -> Schema:
         return data.schema
 
     def adapt(self, data: CaptionDataset) -> None:

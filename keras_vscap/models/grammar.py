@@ -15,8 +15,6 @@ from keras_vscap.dataset import CaptionDataset
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded
-from keras_vscap.text.clauses import STYLES, style_of
-from keras_vscap.text.grammar import load_parser
 from keras_vscap.training.objectives import CrossEntropy, Mean, Turn
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import Batch
@@ -42,7 +40,7 @@ class GrammarCaptioner(WordByWordCaptioner):
     """Its structure unit reads the previous word and the style, and predicts the next word's part of speech."""
 
     @classmethod
-    def schema_of(cls, data: CaptionDataset) -> Schema:
+    def schema_of(cls, data: CaptionDataset, **settings: Any) -> Schema:
         return data.add_labels()
 
     def coupled_cell(self, word_size: int, **kwargs: Any) -> CoupledCell:
@@ -73,15 +71,10 @@ class GrammarCaptioner(WordByWordCaptioner):
     def grammar_scores(
         self, manifest: Manifest, split: str, captions: Sequence[str], style: str | None
     ) -> dict[str, float]:
-        if not self.schema.tags:
-            return {}
         data, scores = CaptionDataset(manifest.folder, schema=self.schema), {}
-        if data.labels(split).grammar:
+        if self.schema.tags and data.labels(split).grammar:
             scores["Tag accuracy"] = 100 * self._tag_accuracy(data.batches(split, 100))
-        if style and style.lower() in STYLES and (parser := load_parser()):
-            delivered = [style_of(sentence) == style.lower() for sentence in parser.pipe(captions)]
-            scores["Style delivered"] = 100 * float(np.mean(delivered))
-        return scores
+        return scores | super().grammar_scores(manifest, split, captions, style)
 
     def _tag_accuracy(self, batches: tf.data.Dataset) -> float:
         """Of the next word's tag, given the reference's words so far and no style."""

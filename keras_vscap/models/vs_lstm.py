@@ -1,6 +1,6 @@
 """The Visual-Semantic LSTM (Li and Chen, IJCAI 2018)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -9,7 +9,8 @@ import tensorflow as tf
 from keras_vscap.cells.base import State, linear
 from keras_vscap.cells.semantic import AttendingCell, AttentionOnlyCell, SemanticCell
 from keras_vscap.cells.visual import VisualCell
-from keras_vscap.decoding.contract import Context, Features
+from keras_vscap.dataset import CaptionDataset
+from keras_vscap.decoding.contract import Context, Features, Reading
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded
@@ -17,6 +18,7 @@ from keras_vscap.vision.attributes import region_normalization
 from keras_vscap.vision.pooling import masked_mean
 
 WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates
+STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class AttentionSettings(WordByWordSettings):
 @dataclass(frozen=True)
 class VSLSTMSettings(AttentionSettings):
     semantic_cell: bool = True
+    styles: bool = False  # learn the captions' styles, and write the one that is asked for
 
     @property
     def reads_whole_photo(self) -> bool:
@@ -97,6 +100,24 @@ class AttentionCaptioner(WordByWordCaptioner):
 @keras.saving.register_keras_serializable("keras_vscap")
 class VSLSTM(AttentionCaptioner):
     Settings = VSLSTMSettings
+
+    def finish_building(self, output_size: int) -> None:
+        if self.settings.styles:
+            shape = (1 + len(self.schema.styles), self.settings.embedding_size)
+            self.style_vectors = self.add_weight(shape, keras.initializers.RandomNormal(0, STYLE_SCALE), name="styles")
+        super().finish_building(output_size)
+
+    @classmethod
+    def schema_of(cls, data: CaptionDataset, **settings: Any) -> Schema:
+        if VSLSTMSettings.of(settings).styles:
+            data.schema = replace(data.add_labels(), tags=(), word_tags=())
+        return data.schema
+
+    def feed(self, level: int, reading: Reading, training: bool = False) -> tf.Tensor:
+        inputs = super().feed(level, reading, training)
+        if level == 0 and self.settings.styles:
+            return inputs + self.look_up(self.style_vectors, reading.styles)
+        return inputs
 
     def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
         settings = self.settings

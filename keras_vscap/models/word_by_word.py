@@ -21,9 +21,12 @@ from keras_vscap.models.captioner import Captioner, CaptionerSettings
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded, share
 from keras_vscap.text import FIRST_WORD, PAD
+from keras_vscap.text.clauses import STYLES, style_of
+from keras_vscap.text.grammar import load_parser
 from keras_vscap.training.objectives import CrossEntropy, Objective
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
+from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.photos import Photo
 from tfrecords_tools.pipeline import Batch
 
@@ -110,8 +113,15 @@ class WordByWordCaptioner(Captioner):
         names = [name.casefold() for name in self.schema.styles]
         if style is None or style.casefold() in names:
             return 0 if style is None else 1 + names.index(style.casefold())
-        cure = f"It has: {', '.join(self.schema.styles)}." if names else "Train crur or vs-crur for styles."
+        cure = f"It has: {', '.join(self.schema.styles)}." if names else "Train with --set styles=true."
         raise InputError(f"This model has no style {style!r}. {cure}")
+
+    def grammar_scores(
+        self, manifest: Manifest, split: str, captions: Sequence[str], style: str | None
+    ) -> dict[str, float]:
+        if not (style and style.lower() in STYLES and (parser := load_parser())):
+            return {}
+        return {"Style delivered": 100 * float(np.mean([style_of(s) == style.lower() for s in parser.pipe(captions)]))}
 
     def search(
         self, features: Features, options: DecodingOptions, seed: tf.Tensor | None = None, *, notes: bool = False

@@ -1,7 +1,8 @@
 """`vscap train`, from Python."""
 
-import hashlib
 import logging
+import math
+from contextlib import nullcontext
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,19 @@ import tensorflow as tf
 from keras_vscap import model_file
 from keras_vscap.dataset import CaptionDataset
 from keras_vscap.metrics.rewards import Bleu, CiderD, Mix, Reward
-from keras_vscap.models import FAMILIES, Captioner, load_keras_model
+from keras_vscap.models import FAMILIES, Captioner
 from keras_vscap.models.word_by_word import WordByWordCaptioner
-from keras_vscap.runs.folder import Keeper, RunFolder, is_stale
-from keras_vscap.runs.recipe import PRESETS, RECIPES, CrossEntropyRecipe, Recipe, SelfCriticalRecipe
-from keras_vscap.settings import check_names
-from keras_vscap.text import FIRST_WORD
-from keras_vscap.text.vocabulary import TextSettings
+from keras_vscap.runs.folder import Keeper, RunFolder, is_stale, training_state
+from keras_vscap.runs.recipe import PRESETS, RECIPES, CrossEntropyRecipe, FineTuningRecipe, Recipe, SelfCriticalRecipe
+from keras_vscap.runs.start import Start, new_model, trained_model
 from keras_vscap.training.callbacks import CaptionScores, FailOnNaN, Logs, Progress, warn_of_collapse
 from keras_vscap.training.objectives import CrossEntropy, Objective
-from keras_vscap.training.optimizer import FusedAdam, staircase, warm_up_and_decay
+from keras_vscap.training.optimizer import FusedAdam, WarmUpAndDecay, staircase
 from keras_vscap.training.self_critical import SelfCritical
+from keras_vscap.training.team import StopWithChief, Team
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, sole_writer
+from tfrecords_tools.pipeline import Part
 
 logger = logging.getLogger(__name__)
 
@@ -40,100 +41,116 @@ def train(
     init: PathLike | None = None,
     preset: str | None = None,
     overwrite: bool = False,
+    strategy: tf.distribute.Strategy | None = None,
     **settings: Any,
 ) -> Logs:
     """Trains a model into the folder `out` and returns its best epoch's logs. The same call resumes a run.
 
-    `settings` are those of the recipe and, unless the model comes from `init`, of the model and the text.
+    `settings` are those of the recipe and the text and, unless the model comes from `init`, of the model.
+    Without a `strategy`, the run takes all visible GPUs, on all the machines that TF_CONFIG lists.
     """
-    recipe_type = _choose(RECIPES, objective, "objective")
-    values = (_choose(PRESETS, preset, "preset") if preset else {}) | settings
-    recipe = recipe_type.among(values)
-    keras.utils.set_random_seed(recipe.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
-    if init is None:
-        if objective == "scst":
-            raise InputError("SCST refines a trained model. Give it one with --init.")
-        family = _choose(FAMILIES, model or "vs-lstm", "model")
-        check_names(settings, recipe_type.names() + family.Settings.names() + TextSettings.names())
-        model_settings, text_settings = (asdict(family.Settings.among(values)), asdict(TextSettings.among(values)))
-        dataset = CaptionDataset(data, **text_settings)
-        captioner = family(family.schema_of(dataset), dtype=recipe.precision, **model_settings)
-        origin = text_settings
-    else:
-        check_names(settings, recipe_type.names())
-        source = model_file.locate(init)
-        if source.resolve().parent == Path(out).resolve():
-            raise InputError("The run would replace the model that it starts from. Choose another --out.")
-        captioner = load_keras_model(source, dtype=recipe.precision)
-        if model is not None and type(captioner) is not _choose(FAMILIES, model, "model"):
-            raise InputError(f"{init} is not a {model} model. Leave --model out with --init.")
-        dataset = CaptionDataset(data, schema=captioner.schema)
-        _check_coverage(dataset)
-        origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
+    recipe_type = FineTuningRecipe if init is not None and objective == "xe" else _choose(RECIPES, objective, "objective")
+    presets = _choose(PRESETS, preset, "preset") if preset else {}
+    recipe, family = recipe_type.among(presets | settings), _choose(FAMILIES, model or "vs-lstm", "model")
+    if init is None and objective == "scst":
+        raise InputError("SCST refines a trained model. Give it one with --init.")
+    source = None if init is None else model_file.locate(init)
+    if source and source.resolve().parent == Path(out).resolve():
+        raise InputError("The run would replace the model that it starts from. Choose another --out.")
+    if source and model and model_file.read_config(source)[0] != family.__name__:
+        raise InputError(f"{init} is not a {model} model. Leave --model out with --init.")
 
-    folder = RunFolder(Path(out))
-    identity = {"model": type(captioner).__name__, "objective": objective, "data": dataset.manifest.digest}
-    with sole_writer(folder.path):
-        folder.claim(identity | origin | asdict(captioner.settings) | asdict(recipe), overwrite)
-        if folder.summary is None:
-            _run(captioner, dataset, recipe, folder, is_new=init is None)
+    team, folder = Team(strategy), RunFolder(Path(out))
+    keras.utils.set_random_seed(recipe.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
+    start = trained_model(source, data, recipe, settings) if source else new_model(family, data, recipe, presets, settings)
+    identity = {"model": type(start.model).__name__, "objective": objective, "data": start.data.manifest.digest}
+    identity |= start.origin | asdict(start.model.settings) | asdict(recipe)
+    with team.together(), sole_writer(folder.path) if team.is_chief else nullcontext():
+        team.check_agreement(identity | {"words and labels": start.model.schema.fingerprint})
+        if team.is_chief:
+            folder.claim(identity, overwrite)
+        if team.ask_chief(lambda: folder.summary) is None:
+            _run(start, recipe, folder, team)
         else:
             logger.info("This run has finished already.")
-        return folder.summary or {}
+        return team.ask_chief(lambda: folder.summary or {})
 
 
-def _check_coverage(data: CaptionDataset) -> None:
-    """A starting model keeps its vocabulary, and can never write a word outside it."""
-    vocabulary = data.schema.vocabulary
-    ids = vocabulary.encode(data.captions("train")[:10_000]).values.numpy()
-    unknown = (ids >= len(vocabulary)).sum() / max(1, (ids >= FIRST_WORD).sum())
-    problem = f"The starting model does not know {unknown:.0%} of the training captions' words, and cannot learn them."
-    if unknown > 0.5:
-        raise InputError(f"{problem} Train without --init.")
-    if unknown > 0.05:
-        logger.warning(problem)
-
-
-def _run(model: Captioner, data: CaptionDataset, recipe: Recipe, folder: RunFolder, *, is_new: bool) -> None:
+def _run(start: Start, recipe: Recipe, folder: RunFolder, team: Team) -> None:
+    """Only the chief touches the folder, so the workers need not share a disk."""
+    model, data = start.model, start.data
     logger.info(
         "%s with %s weights and %d words, on %d photos.",
         *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.words), data.count("train")),
     )
-    if is_new and not folder.can_resume:
+    if team.is_chief and start.is_new and not folder.can_resume:
         model.adapt(data)
-    steps = len(data.batches("train", recipe.batch_size))
-    rate = warm_up_and_decay(recipe.learning_rate, steps * recipe.epochs)
-    model.compile(FusedAdam(rate, global_clipnorm=recipe.clip_norm or None), _objective(model, data, recipe, steps))
-    model.optimizer.build(model.trainable_weights)
+    model, steps = team.mirror(model), data.steps(recipe.batch_size)
+    objective = _objective(model, data, recipe, steps)
+    with team.strategy.scope():
+        model.compile(_optimizer(model, recipe, steps), objective)
+        model.optimizer.build(model.trainable_weights)
 
-    history = folder.restore(model) if folder.can_resume else []
-    keeper = Keeper(folder, history, recipe.patience)
-    scores = [CaptionScores(data)] if data.count("val") >= MIN_VALIDATION_IMAGES else []
-    if history:
-        logger.info("Resuming after epoch %d.", history[-1]["epoch"])
-    elif not scores:
-        logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)
-    elif not is_new:  # so that the run never ends with a model worse than its first
-        keeper.keep(model, {"epoch": 0} | scores[0].measure(model))
-
+    history = team.ask_chief(lambda: folder.restore(model) if folder.can_resume else [])
+    team.copy_from_chief(training_state(model))
     first = history[-1]["epoch"] if history else 0
+    if history:
+        logger.info("Resuming after epoch %d.", first)
+    duties = _chiefs_duties(model, start, recipe, folder, history) if team.is_chief else []
     if first < recipe.epochs and not is_stale(history, recipe.patience):
-        # Each epoch has a seed of its own, so a resumed run sees what an unbroken one would.
-        batches = tf.data.Dataset.range(first, recipe.epochs).flat_map(
-            lambda epoch: data.batches("train", recipe.batch_size, seed=recipe.seed * recipe.epochs + epoch + 1)
-        )
-        board = [keras.callbacks.TensorBoard(folder.logs, write_graph=False)] if recipe.tensorboard else []
         model.fit(
-            batches,
+            _batches(data, recipe, first, team),
             steps_per_epoch=steps,
             initial_epoch=first,
             epochs=recipe.epochs,
-            callbacks=[FailOnNaN(), *scores, Progress(first), *board, keeper],
+            callbacks=[FailOnNaN(), *duties, StopWithChief(team)],
             shuffle=False,
             verbose=0,
         )
-    warn_of_collapse(model, data)
-    folder.finish(history)
+    if team.is_chief:
+        warn_of_collapse(model, data)
+        folder.finish(history)
+
+
+def _chiefs_duties(
+    model: Captioner, start: Start, recipe: Recipe, folder: RunFolder, history: list[Logs]
+) -> list[keras.callbacks.Callback]:
+    keeper = Keeper(folder, history, recipe.patience)
+    scores = [CaptionScores(start.data)] if start.data.count("val") >= MIN_VALIDATION_IMAGES else []
+    if not history and not scores:
+        logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)
+    elif not history and not start.is_new:  # so that the run never ends with a model worse than its first
+        keeper.keep(model, {"epoch": 0} | scores[0].measure(model))
+    board = [keras.callbacks.TensorBoard(folder.logs, write_graph=False)] if recipe.tensorboard else []
+    return [*scores, Progress(history[-1]["epoch"] if history else 0), *board, keeper]
+
+
+def _batches(data: CaptionDataset, recipe: Recipe, first_epoch: int, team: Team) -> Any:
+    size = math.ceil(min(recipe.batch_size, data.count("train")) / team.replicas)
+    if team.replicas > 1:
+        logger.info("Each step gives %d photos to each of %d devices.", size, team.replicas)
+
+    def of_worker(worker: int) -> tf.data.Dataset:
+        def of_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
+            # Each epoch has a seed of its own, so a resumed run sees what an unbroken one would.
+            seed = recipe.seed * recipe.epochs + epoch + 1
+            batches = data.batches("train", size, seed=seed, part=Part(worker, team.workers))
+            # A replica that ran out of photos would leave the others waiting.
+            return batches.repeat().take(data.steps(recipe.batch_size) * team.own_replicas)
+
+        return tf.data.Dataset.range(first_epoch, recipe.epochs).flat_map(
+            tf.autograph.experimental.do_not_convert(of_epoch)
+        )
+
+    return team.feed(of_worker)
+
+
+def _optimizer(model: Captioner, recipe: Recipe, steps: int) -> FusedAdam:
+    return FusedAdam(
+        WarmUpAndDecay(recipe.learning_rate, steps * recipe.epochs),
+        global_clipnorm=recipe.clip_norm or None,
+        dynamic_loss_scale=model.compute_dtype == "float16",
+    )
 
 
 def _objective(model: Captioner, data: CaptionDataset, recipe: Recipe, steps: int) -> Objective:

@@ -18,6 +18,7 @@ VARIANTS = [
     (VSLSTM, {"visual_cell": False, "region_size": 0}),
     (VSLSTM, {"semantic_cell": False}),
     (VSLSTM, {"visual_cell": False, "semantic_cell": False}),
+    (VSLSTM, {"styles": True}),
     (VSCRUR, {}),
     (VSCRUR, {"visual_cell": False, "unit": "gru", "merge": "concat"}),
     (CRUR, {}),
@@ -33,7 +34,8 @@ VARIANTS = [
 @pytest.fixture(scope="module", params=VARIANTS, ids=lambda v: "-".join([v[0].__name__, *map(str, v[1].values())]))
 def model(request):
     family, settings = request.param
-    return toy_model(family, toy_schema() if family is VSLSTM else LABELLED, **settings)
+    plain = toy_schema(styles=LABELLED.styles if settings.get("styles") else ())
+    return toy_model(family, plain if family is VSLSTM else LABELLED, **settings)
 
 
 @pytest.fixture(scope="module")
