@@ -11,7 +11,7 @@ from keras_vscap.schema import Schema
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
-from tfrecords_tools.pipeline import Batch, read_batches
+from tfrecords_tools.pipeline import WHOLE, Batch, Part, read_batches
 
 BATCH_SIZE = 32
 MIN_EPOCH_STEPS = 30
@@ -41,7 +41,7 @@ class CaptionDataset:
 
         Training batches may also gain a derived caption for each image, for which `is_reference` is false.
         """
-        self.schema = self.labels("train").extend(self.schema)
+        self.schema = self.labels("train").add_to(self.schema)
         return self.schema
 
     def count(self, split: str) -> int:
@@ -53,11 +53,19 @@ class CaptionDataset:
     def captions(self, split: str) -> list[str]:
         return [caption for entry in self.manifest.entries(split) for caption in entry.captions]
 
-    def batches(self, split: str, batch_size: int = BATCH_SIZE, *, seed: int | None = None) -> tf.data.Dataset:
+    def steps(self, batch_size: int = BATCH_SIZE) -> int:
+        """How many batches a training epoch has."""
+        batch_size, passes = _epoch_shape(self.count("train"), batch_size)
+        return math.ceil(passes * self.count("train") / batch_size)
+
+    def batches(
+        self, split: str, batch_size: int = BATCH_SIZE, *, seed: int | None = None, part: Part = WHOLE
+    ) -> tf.data.Dataset:
         """One epoch. The training split is shuffled, and repeated if it is too small to fill 30 steps.
 
         A batch has `regions`, `boxes` and `mask` [images, regions, ...], `captions` [images, captions, length]
         with zeros for padding, and `image` and the `fingerprints` of the schemas that it suits.
+        With `part`, it is one worker's share of the images.
         """
         vocabulary = self.schema.vocabulary
         unlabelled = Schema(self.schema.encoder, vocabulary)
@@ -70,10 +78,9 @@ class CaptionDataset:
             return kept | text | {"fingerprints": tf.tile(suited, [tf.size(batch["image"]), 1])}
 
         if split != "train":
-            return read_batches(self.manifest, split, batch_size, finish)
-        batch_size = min(batch_size, max(1, self.count(split)))
-        passes = math.ceil(MIN_EPOCH_STEPS * batch_size / max(1, self.count(split)))
-        return read_batches(self.manifest, split, batch_size, finish, shuffle=True, seed=seed, passes=passes)
+            return read_batches(self.manifest, split, batch_size, finish, part=part)
+        batch_size, passes = _epoch_shape(len(part.of(self.count(split))), batch_size)
+        return read_batches(self.manifest, split, batch_size, finish, shuffle=True, seed=seed, passes=passes, part=part)
 
     def features(self, split: str, batch_size: int = 100) -> tf.data.Dataset:
         """Each image once, in the order of `references`, with its captions left as text."""
@@ -85,3 +92,9 @@ class CaptionDataset:
         captions, counts = [caption for group in groups for caption in group], list(map(len, groups))
         by_image = tf.data.Dataset.from_tensor_slices(tf.RaggedTensor.from_row_lengths(captions, counts))
         return by_image.ragged_batch(1024).map(self.schema.vocabulary.encode_groups, num_parallel_calls=2)
+
+
+def _epoch_shape(images: int, batch_size: int) -> tuple[int, int]:
+    """The batch size that the images can fill, and how many passes over them make an epoch."""
+    batch_size = min(batch_size, max(1, images))
+    return batch_size, math.ceil(MIN_EPOCH_STEPS * batch_size / max(1, images))

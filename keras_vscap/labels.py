@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from keras_vscap.schema import Schema
 from keras_vscap.text.clauses import STYLES
-from keras_vscap.text.grammar import HOW_TO_GET_IT, TAGS, Grammar, cached_grammar
+from keras_vscap.text.grammar import TAGS, Grammar, cached_grammar
 from keras_vscap.text.tokenizer import fold
 from keras_vscap.text.vocabulary import Vocabulary
 from tfrecords_tools.errors import InputError
@@ -39,10 +39,8 @@ class Labels:
     def grammar(self) -> Grammar | None:
         return cached_grammar(self._references, self._folder, punctuation=self._vocabulary.punctuation)
 
-    def extend(self, schema: Schema) -> Schema:
-        """The schema with whatever labels these captions have."""
-        if len(self._own_styles) > MAX_STYLES:
-            raise InputError(f"There are {len(self._own_styles)} styles, over the limit of {MAX_STYLES}.")
+    def add_to(self, schema: Schema) -> Schema:
+        """A new model's schema, with whatever labels these captions have."""
         parses = self.grammar.parses if self.grammar else {}
         if not self._own_styles and self.grammar:
             captions = itertools.chain(*self._references.values(), self.grammar.derived.values())
@@ -51,8 +49,19 @@ class Labels:
             counts = self._own_styles
         if counts:
             logger.info("Styles: %s.", ", ".join(f"{style} {count}" for style, count in counts.most_common()))
-        schema = replace(schema, styles=tuple(sorted(counts)))
+        schema = replace(schema, styles=_checked(sorted(counts)))
         return replace(schema, tags=TAGS, word_tags=self._usual_tags(self.grammar)) if self.grammar else schema
+
+    def extend(self, schema: Schema, *, takes_styles: bool) -> Schema:
+        """A trained model's schema, with the user's own styles and the usual tags of its new words."""
+        if takes_styles:
+            new = sorted(self._own_styles.keys() - set(schema.styles))
+            schema = replace(schema, styles=_checked([*schema.styles, *new]))
+        if not schema.tags:
+            return schema
+        grammar, old = self.grammar, len(schema.word_tags)
+        tags = self._usual_tags(grammar) if grammar else (TAGS.index("NOUN"),) * len(self._vocabulary)
+        return replace(schema, word_tags=schema.word_tags + tags[old:])
 
     def _usual_tags(self, grammar: Grammar) -> tuple[int, ...]:
         counts = np.zeros((len(self._vocabulary), len(TAGS)), int)
@@ -64,11 +73,13 @@ class Labels:
         return tuple(counts.argmax(axis=1).tolist())
 
     def reader(self, schema: Schema) -> Callable[[Batch], Batch]:
-        """A function from a batch with text to its `captions`, `styles`, `tags` and `is_reference`."""
-        has_parsed_styles = bool(schema.styles) and not self._own_styles and set(schema.styles) <= set(STYLES)
-        grammar = self.grammar if schema.tags or has_parsed_styles else Grammar({}, {})
-        if grammar is None:
-            raise InputError(f"This model learns parts of speech, which take English and a tagger: {HOW_TO_GET_IT}")
+        """A function from a batch with text to its `captions`, `styles`, `tags` and `is_reference`.
+
+        Where the captions cannot be parsed there are no `tags`, and only the user's own styles.
+        """
+        has_parsed_styles = not self._own_styles and not set(STYLES).isdisjoint(schema.styles)
+        parsed = self.grammar if schema.tags or has_parsed_styles else None
+        grammar = parsed or Grammar({}, {})
         style_ids = _table({style: number for number, style in enumerate(schema.styles, 1)}, 0)
         style_of = _table({text: parse.style for text, parse in grammar.parses.items()}, "")
         tags_of = _table({text: bytes(map(TAGS.index, p.tags.split())) for text, p in grammar.parses.items()}, b"")
@@ -79,15 +90,23 @@ class Labels:
             captions = tf.concat([batch["captions"], tf.ragged.boolean_mask(derived, derived != "")], axis=1)
             texts, ids = captions.to_tensor(), self._vocabulary.encode_groups(captions)
             styles = style_of.lookup(texts) if has_parsed_styles else fold(batch["styles"]).to_tensor()
-            tags = tf.io.decode_raw(tags_of.lookup(texts), tf.uint8, fixed_length=tf.shape(ids)[2])
-            return {
+            labels = {
                 "captions": ids,
                 "is_reference": tf.sequence_mask(batch["captions"].row_lengths(), tf.shape(ids)[1]),
                 "styles": style_ids.lookup(styles),
-                "tags": tf.reshape(tf.cast(tags, tf.int32), tf.shape(ids)),  # zeros pad it, and 0 is the end's tag
             }
+            if parsed and schema.tags:  # zeros pad the tags, and 0 is the end's
+                tags = tf.io.decode_raw(tags_of.lookup(texts), tf.uint8, fixed_length=tf.shape(ids)[2])
+                labels["tags"] = tf.reshape(tf.cast(tags, tf.int32), tf.shape(ids))
+            return labels
 
         return read
+
+
+def _checked(styles: list[str]) -> tuple[str, ...]:
+    if len(styles) > MAX_STYLES:
+        raise InputError(f"There are {len(styles)} styles, over the limit of {MAX_STYLES}.")
+    return tuple(styles)
 
 
 def _table(entries: dict[str, Any], default: Any) -> tf.lookup.StaticHashTable:

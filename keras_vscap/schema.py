@@ -8,6 +8,8 @@ from typing import Any
 
 from keras_vscap.text.vocabulary import Vocabulary
 
+LISTS = ("styles", "tags", "word_tags", "attributes")
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -16,14 +18,15 @@ class Schema:
     styles: tuple[str, ...] = ()  # ids from 1 on; 0 asks for no style
     tags: tuple[str, ...] = ()  # parts of speech, by id
     word_tags: tuple[int, ...] = ()  # each word's usual tag
+    attributes: tuple[str, ...] = ()  # what the detector looks for; if empty, the first content words
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
-        labels = {name: tuple(config[name]) for name in ("styles", "tags", "word_tags")}
+        labels = {name: tuple(config.get(name, ())) for name in LISTS}
         return cls(config["encoder"], Vocabulary.from_config(config["vocabulary"]), **labels)
 
     def get_config(self) -> dict[str, Any]:
-        labels = {name: list(getattr(self, name)) for name in ("styles", "tags", "word_tags")}
+        labels = {name: list(getattr(self, name)) for name in LISTS}
         return {"encoder": self.encoder, "vocabulary": self.vocabulary.get_config(), **labels}
 
     @property

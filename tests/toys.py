@@ -12,6 +12,7 @@ from keras_vscap.text.vocabulary import Vocabulary
 
 FEATURE_SIZE = 6
 SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4, "context_size": 9}
+NO_DROPOUT = {f"{kind}_dropout": 0 for kind in ("embedding", "attribute", "feature", "output")}
 
 
 def toy_schema(words=6, max_length=5, **labels):

@@ -1,6 +1,7 @@
 """Streams a split's records as batches."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -13,6 +14,21 @@ PARALLEL_SHARDS = 8
 SHUFFLED_RECORDS = 1024
 
 
+class Part(NamedTuple):
+    """One of several equal runs of a split's records. Only a shard where two runs meet is read twice."""
+
+    number: int = 0
+    among: int = 1
+
+    def of(self, records: int) -> range:
+        """Never empty, so that with more workers than records they all still get batches."""
+        first = self.number * records // self.among
+        return range(first, max(first + 1, (self.number + 1) * records // self.among))
+
+
+WHOLE = Part()
+
+
 def read_batches(
     manifest: Manifest,
     split: str,
@@ -22,20 +38,40 @@ def read_batches(
     shuffle: bool = False,
     seed: int | None = None,
     passes: int = 1,
+    part: Part = WHOLE,
 ) -> tf.data.Dataset:
     """Batches of `records.parse`, each passed through `finish`, which turns its text into numbers."""
-    paths = manifest.record_files(split)
+    wanted = part.of(manifest.count(split))
+    stretches = _stretches(manifest, split, wanted)
+    files = tf.data.Dataset.from_tensor_slices(tuple(map(list, zip(*stretches, strict=True))))
     if shuffle:
-        files = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths), seed=seed)
-        stream = files.interleave(tf.data.TFRecordDataset, PARALLEL_SHARDS, num_parallel_calls=tf.data.AUTOTUNE)
+        files = files.shuffle(len(stretches), seed=seed)
+        stream = files.interleave(_read, PARALLEL_SHARDS, num_parallel_calls=tf.data.AUTOTUNE)
         stream = stream.shuffle(SHUFFLED_RECORDS, seed=seed)
     else:
-        stream = tf.data.TFRecordDataset(paths)
+        stream = files.flat_map(_read)
     # The known length gives `fit` its progress bar, and turns a lost record into an error.
-    stream = stream.apply(tf.data.experimental.assert_cardinality(manifest.count(split)))
+    stream = stream.apply(tf.data.experimental.assert_cardinality(len(wanted)))
 
     @tf.autograph.experimental.do_not_convert
     def parse(batch: tf.Tensor) -> Batch:
         return finish(records.parse(batch, manifest.encoder["feature_size"]))
 
     return stream.repeat(passes).batch(batch_size).map(parse, num_parallel_calls=2).prefetch(2)
+
+
+def _stretches(manifest: Manifest, split: str, wanted: range) -> list[tuple[str, int, int]]:
+    """Each file with records in `wanted`, and where they start and stop in it."""
+    stretches, first = [], 0
+    sizes = [shard.records for shard in manifest.shards if shard.split == split]
+    for path, size in zip(manifest.record_files(split), sizes, strict=True):
+        start, stop = max(0, wanted.start - first), min(size, wanted.stop - first)
+        if start < stop:
+            stretches.append((path, start, stop))
+        first += size
+    return stretches
+
+
+@tf.autograph.experimental.do_not_convert
+def _read(path: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tf.data.Dataset:
+    return tf.data.TFRecordDataset(path).take(tf.cast(stop, tf.int64)).skip(tf.cast(start, tf.int64))

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="RUN", help="the folder to write, or to resume")
     parser.add_argument("--model", metavar="NAME", help="vs-lstm (default), crur, vs-crur or hadamard")
     parser.add_argument("--objective", choices=RECIPES, default="xe")
-    parser.add_argument("--init", metavar="MODEL", help="start from this model")
+    parser.add_argument("--init", metavar="MODEL", help="fine-tune or refine this model")
     parser.add_argument("--preset", choices=PRESETS)
     parser.add_argument("--epochs", type=int, metavar="N")
     parser.add_argument("--seed", type=int, metavar="N")
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     for setting in arguments.settings:
         key, equals, value = setting.partition("=")
         key = key.strip().replace("-", "_")
-        if not equals or key in (*OWN_OPTIONS, "data", "out"):
+        if not equals or key in (*OWN_OPTIONS, "data", "out", "strategy"):
             raise InputError(f"--set takes a setting as KEY=VALUE, not {setting!r}.")
         settings[key] = value
     settings |= {name: value for name in SHORTCUTS if (value := getattr(arguments, name)) is not None}

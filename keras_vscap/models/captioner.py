@@ -68,7 +68,7 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
 
     @property
     def attribute_words(self) -> tuple[str, ...]:
-        return attribute_words(self.schema.vocabulary, self.settings.attributes)
+        return self.schema.attributes or attribute_words(self.schema.vocabulary, self.settings.attributes)
 
     def attributes(self, features: Features) -> tf.Tensor:
         """Each attribute's probability, [images, attributes]. Features that bring their own keep them."""

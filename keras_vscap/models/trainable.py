@@ -42,10 +42,18 @@ class ObjectiveModel(keras.Model):
         """As in Keras, with `objective` in place of `loss` and `metrics`."""
         if kwargs.get("loss") or kwargs.get("metrics"):
             raise InputError("A captioner takes objective=... in place of loss and metrics.")
+        if getattr(optimizer, "dynamic_loss_scale", False):
+            kwargs["auto_scale_loss"] = False
         # Packed tokens change shape at each step, and XLA would compile every shape anew.
         super().compile(optimizer, **kwargs | {"jit_compile": False})
         objective = objective or self.default_objective()
         self._session = _Session(objective, objective.log_names(self))
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """Under a strategy, Keras would average a batch over replicas to build a model that is built already."""
+        if not self.optimizer.built:
+            with self.distribute_strategy.scope():
+                self.optimizer.build(self.trainable_weights)
 
     @property
     def metrics(self) -> list[keras.Metric]:
@@ -80,6 +88,10 @@ class ObjectiveModel(keras.Model):
         )
 
     def _record(self, logs: dict[str, Mean]) -> dict[str, tf.Tensor]:
-        for metric in self.metrics:
+        metrics = [metric for metric in self.metrics if metric.name in logs]  # batches may lack a kind of label
+        for metric in metrics:
             metric.update_state(logs[metric.name].value, sample_weight=logs[metric.name].count)
-        return {metric.name: metric.result() for metric in self.metrics}
+        strategy = self.distribute_strategy
+        # Across machines, Keras takes the mean of each log along its first axis.
+        is_spread = strategy.num_replicas_in_sync > 1 and strategy.extended._in_multi_worker_mode()
+        return {metric.name: metric.result()[None] if is_spread else metric.result() for metric in metrics}

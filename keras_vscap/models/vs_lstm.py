@@ -14,7 +14,7 @@ from keras_vscap.decoding.contract import Context, Features, Reading
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded
-from keras_vscap.vision.attributes import region_normalization
+from keras_vscap.vision.normalization import region_normalization
 from keras_vscap.vision.pooling import masked_mean
 
 WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates

@@ -64,14 +64,14 @@ class RunFolder:
 
     def save(self, model: keras.Model, history: list[Logs]) -> None:
         with replacing(self._checkpoint) as draft:
-            np.savez(draft, *(variable.numpy() for variable in _state(model)), history=json.dumps(history))
+            np.savez(draft, *(variable.numpy() for variable in training_state(model)), history=json.dumps(history))
         self._write_history(history)
 
     def restore(self, model: keras.Model) -> list[Logs]:
         """Puts back the weights, the optimizer and the random state, and returns the history."""
         try:
             with np.load(self._checkpoint, allow_pickle=False) as stored:
-                for number, variable in enumerate(_state(model)):
+                for number, variable in enumerate(training_state(model)):
                     variable.assign(stored[f"arr_{number}"])
                 return json.loads(stored["history"].item())
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
@@ -115,5 +115,5 @@ class Keeper(keras.callbacks.Callback):
         self._folder.save(model, self._history)
 
 
-def _state(model: keras.Model) -> list[keras.Variable]:
+def training_state(model: keras.Model) -> list[keras.Variable]:
     return [*model.variables, *model.optimizer.variables]

@@ -27,6 +27,12 @@ class CrossEntropyRecipe(Recipe):
 
 
 @dataclass(frozen=True)
+class FineTuningRecipe(CrossEntropyRecipe):
+    epochs: int = bounded(3, 1)
+    learning_rate: float = bounded(1e-3, 1e-12)
+
+
+@dataclass(frozen=True)
 class SelfCriticalRecipe(Recipe):
     epochs: int = bounded(8, 1)
     learning_rate: float = bounded(3e-4, 1e-12)

@@ -49,7 +49,9 @@ def train(
     `settings` are those of the recipe and the text and, unless the model comes from `init`, of the model.
     Without a `strategy`, the run takes all visible GPUs, on all the machines that TF_CONFIG lists.
     """
-    recipe_type = FineTuningRecipe if init is not None and objective == "xe" else _choose(RECIPES, objective, "objective")
+    recipe_type = (
+        FineTuningRecipe if init is not None and objective == "xe" else _choose(RECIPES, objective, "objective")
+    )
     presets = _choose(PRESETS, preset, "preset") if preset else {}
     recipe, family = recipe_type.among(presets | settings), _choose(FAMILIES, model or "vs-lstm", "model")
     if init is None and objective == "scst":
@@ -62,7 +64,9 @@ def train(
 
     team, folder = Team(strategy), RunFolder(Path(out))
     keras.utils.set_random_seed(recipe.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
-    start = trained_model(source, data, recipe, settings) if source else new_model(family, data, recipe, presets, settings)
+    start = (
+        trained_model(source, data, recipe, settings) if source else new_model(family, data, recipe, presets, settings)
+    )
     identity = {"model": type(start.model).__name__, "objective": objective, "data": start.data.manifest.digest}
     identity |= start.origin | asdict(start.model.settings) | asdict(recipe)
     with team.together(), sole_writer(folder.path) if team.is_chief else nullcontext():

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_vscap.settings import Settings, bounded
 from keras_vscap.text import END, FIRST_WORD, PAD, tokenizer
-from keras_vscap.text.usage import Word, survey
+from keras_vscap.text.usage import Survey, Word, survey
 from tfrecords_tools.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,10 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, captions: Sequence[str], settings: TextSettings) -> "Vocabulary":
-        found = survey(captions, punctuation=settings.punctuation)
+        return cls.of(survey(captions, punctuation=settings.punctuation), settings)
+
+    @classmethod
+    def of(cls, found: Survey, settings: TextSettings) -> "Vocabulary":
         min_count = settings.min_count or _min_count(np.array(found.counts))
         words = [
             word
@@ -54,6 +57,17 @@ class Vocabulary:
         if cut := int((lengths > limit).sum()):
             logger.warning("%d of %d captions are cut to max_length=%d tokens.", cut, len(lengths), limit)
         return cls(tuple(words[: settings.max_words]), limit, settings.punctuation)
+
+    def extend(self, found: Survey, settings: TextSettings) -> "Vocabulary":
+        """Adds the words that a vocabulary of these captions would have. The old words keep their ids."""
+        theirs = self.of(found, settings)
+        # A few uses are too few to overrule a spelling: they may all open a caption.
+        respelled = {word.key: word for word in common_words(found)}
+        old = [respelled.get(word.key, word) for word in self.words]
+        new = [word for word in theirs.words if word.key not in self.ids]
+        return replace(
+            theirs, words=(*old, *new), max_length=settings.max_length or max(self.max_length, theirs.max_length)
+        )
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Vocabulary":
@@ -120,6 +134,10 @@ class Vocabulary:
             np.array([not word.joins_previous for word in words], np.int32),
             np.array([not word.joins_next for word in words], np.int32),
         )
+
+
+def common_words(found: Survey) -> tuple[Word, ...]:
+    return tuple(word for word, count in zip(found.words, found.counts, strict=True) if count >= USUAL_MIN_COUNT)
 
 
 def _min_count(counts: np.ndarray) -> int:

@@ -80,7 +80,7 @@ class CrossEntropy:
             losses *= forced.pack(weights)
 
         tag_logits = decoder.tag_logits(forced.notes)
-        if tag_logits is None:
+        if tag_logits is None or "tags" not in batch:
             return {"loss": Mean.of(losses)}
         tags = forced.pack(batch["tags"])
         return {

@@ -1,42 +1,105 @@
 """The optimizer and schedules that `vscap train` uses. Stock Keras ones work too."""
 
+import math
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tfrecords_tools.errors import InputError
+
 WARM_UP_SHARE = 0.05
+FIRST_LOSS_SCALE, DOUBLING_STEPS = 2.0**15, 2000
 
 
 @keras.saving.register_keras_serializable("keras_vscap")
 class FusedAdam(keras.optimizers.Adam):
-    """Adam as one op for each variable, where Keras's takes about ten passes over it."""
+    """Adam as one op for each variable, where Keras's takes about ten passes over it.
 
-    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
+    `global_clipnorm` applies to the sum over replicas, and costs one reading of the gradients.
+    `dynamic_loss_scale` is for float16: a step that overflows is skipped on all replicas, without a branch.
+    """
+
+    def __init__(self, *arguments: Any, dynamic_loss_scale: bool = False, **kwargs: Any) -> None:
+        super().__init__(*arguments, **kwargs)
         if self.amsgrad:
-            return super().update_step(gradient, variable, learning_rate)
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
-        tf.raw_ops.ResourceApplyAdam(
-            var=variable.handle,
-            m=self._momentums[index].value.handle,
-            v=self._velocities[index].value.handle,
-            beta1_power=self.beta_1**step,
-            beta2_power=self.beta_2**step,
-            lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
-            grad=tf.convert_to_tensor(gradient),
-        )
-        return None
+            raise InputError("FusedAdam has no amsgrad. Use keras.optimizers.Adam.")
+        if dynamic_loss_scale and (self.clipnorm or self.clipvalue or self.gradient_accumulation_steps):
+            raise InputError("dynamic_loss_scale goes with no clipping but global_clipnorm, and no accumulation.")
+        self.dynamic_loss_scale = dynamic_loss_scale
+        self.loss_scale = self.add_variable((), keras.initializers.Constant(FIRST_LOSS_SCALE), name="loss_scale")
+        self._moment_units = self.add_variable((2,), name="moment_units")
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"dynamic_loss_scale": self.dynamic_loss_scale}
+
+    def scale_loss(self, loss: tf.Tensor) -> tf.Tensor:
+        return super().scale_loss(loss * self.loss_scale if self.dynamic_loss_scale else loss)
+
+    def _clip_gradients(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
+        return gradients if self.global_clipnorm else super()._clip_gradients(gradients)
+
+    def _backend_update_step(self, gradients: list[tf.Tensor], variables: list[keras.Variable], rate: Any) -> None:
+        """Every replica gets the same sums, so each updates its own copies."""
+        gradients, factor = self._sums_and_factor(list(map(tf.convert_to_tensor, gradients)))
+        # Adam should see factor × gradient. Rather than multiply every gradient, each moment is stored in a unit of
+        # its own, the moving average of the factor or of its square, and the op is given decays that make up for it.
+        decays, is_taken = tf.constant([self.beta_1, self.beta_2]), tf.sign(factor)
+        news = (1 - decays) * tf.stack([factor, tf.square(factor)])
+        units = tf.where(factor == 0, 1.0, decays) * self._moment_units + news
+        self._moment_units.assign(units)
+        beta_1, beta_2 = tf.unstack(1 - tf.math.divide_no_nan(news, units))
+        first_unit, second_unit = tf.unstack(tf.where(units == 0, 1.0, units))
+        beta_1_power, beta_2_power = tf.unstack(decays ** tf.cast(self.iterations + 1, tf.float32))
+        shared = {
+            "beta1": beta_1,
+            "beta2": beta_2,
+            "beta1_power": beta_1_power,
+            "beta2_power": beta_2_power,
+            "lr": is_taken * tf.cast(rate, tf.float32) * first_unit * tf.math.rsqrt(second_unit),
+            "epsilon": self.epsilon * tf.math.rsqrt(second_unit),
+        }
+        for gradient, variable in zip(gradients, variables, strict=True):
+            index = self._get_variable_index(variable)
+            m, v = self._momentums[index].handle, self._velocities[index].handle
+            tf.raw_ops.ResourceApplyAdam(var=variable.handle, m=m, v=v, grad=gradient, **shared)
+
+    def _sums_and_factor(self, gradients: list[tf.Tensor]) -> tuple[list[tf.Tensor], tf.Tensor]:
+        """The factor undoes the loss scale and clips. It is 0 for a step to skip."""
+        replicas = tf.distribute.get_replica_context()
+        if replicas.num_replicas_in_sync > 1:
+            gradients = replicas.all_reduce("sum", gradients)
+        factor = 1 / self.loss_scale.value if self.dynamic_loss_scale else tf.ones([])
+        if not self.global_clipnorm and not self.dynamic_loss_scale:
+            return gradients, factor
+        norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
+        if self.global_clipnorm:
+            factor = tf.minimum(factor, self.global_clipnorm / norm)
+        if not self.dynamic_loss_scale:
+            return gradients, factor
+        is_finite = tf.math.is_finite(norm)
+        self.loss_scale.assign(self.loss_scale * tf.where(is_finite, 2 ** (1 / DOUBLING_STEPS), 0.5))
+        return [tf.where(is_finite, gradient, 0.0) for gradient in gradients], tf.where(is_finite, factor, 0.0)
 
 
-def warm_up_and_decay(peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
-    """Rises for a twentieth of the run, then falls along a cosine to zero."""
-    warm_up = max(1, round(WARM_UP_SHARE * steps))
-    return keras.optimizers.schedules.CosineDecay(
-        peak / warm_up, max(1, steps - warm_up), warmup_target=peak, warmup_steps=warm_up
-    )
+@keras.saving.register_keras_serializable("keras_vscap")
+@dataclass
+class WarmUpAndDecay(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises for a twentieth of the run, then falls along a cosine to zero. Keras's branches, which stalls a GPU."""
+
+    peak: float
+    steps: int
+
+    def __call__(self, step: tf.Tensor) -> tf.Tensor:
+        step, warm_up = tf.cast(step, tf.float32), max(1, round(WARM_UP_SHARE * self.steps))
+        rise = tf.minimum((step + 1) / warm_up, 1)
+        fall = tf.clip_by_value((step - warm_up) / max(1, self.steps - warm_up), 0, 1)
+        return self.peak * rise * (1 + tf.cos(math.pi * fall)) / 2
+
+    def get_config(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 def staircase(rise: float, every: int, limit: float) -> Callable[[tf.Tensor], tf.Tensor]:

@@ -1,76 +1,112 @@
 """The attribute detector: noisy-OR multiple-instance learning over an image's regions."""
 
+import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from keras_vscap.vision.normalization import masked_moments, region_normalization
 from tfrecords_tools.pipeline import Batch
 
 logger = logging.getLogger(__name__)
 
-RARE = -7.0  # the first bias: over a few dozen regions it makes a word a few percent likely
 EPOCHS, LEARNING_RATE, DROPOUT = 2, 2e-3, 0.5
+SAMPLE_BATCHES = 16  # for the first statistics, and for each figure in the log
+LEAST_CHANCE = 1e-6  # float32 cannot tell 1 − 1e-8 from 1
 
 
 class AttributeDetector(keras.Layer):
-    """Gives log(1 − A_w) = Σ_j log(1 − p_jw) for each word w, from regions j."""
+    """Gives p_jw, the chance that region j shows word w: [images, regions, words], and 0 for an absent region."""
 
     def __init__(self, feature_size: int, word_count: int, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})
         self.normalize = region_normalization(self, feature_size)
-        self.dropout = keras.layers.Dropout(DROPOUT, dtype="float32")
-        self.evidence = keras.layers.Dense(
-            word_count, kernel_initializer="zeros", bias_initializer=keras.initializers.Constant(RARE), dtype="float32"
-        )
+        self.evidence = keras.layers.Dense(word_count, kernel_initializer="zeros", dtype="float32")
         self.evidence.build((None, feature_size))
         self.built = True
 
-    def call(self, regions: tf.Tensor, present: tf.Tensor, training: bool = False) -> tf.Tensor:
-        regions = self.normalize(regions, mask=present, training=training)
-        logits = self.evidence(self.dropout(regions, training=training))  # [images, regions, words]
-        return -tf.reduce_sum(tf.nn.softplus(logits) * tf.cast(present, logits.dtype)[..., None], axis=1)
+    def call(self, regions: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+        return _chances(self.evidence(self.normalize(regions, training=False)), present)
 
     def probabilities(self, regions: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        return 1 - tf.exp(self(regions, present, training=False))
+        return _noisy_or(self(regions, present))
 
 
-def region_normalization(owner: keras.Layer, feature_size: int) -> keras.Layer:
-    # The statistics must settle within the few hundred steps that a small data set gets.
-    layer = keras.layers.BatchNormalization(momentum=0.9, dtype=owner.dtype_policy)
-    layer.build((None, None, feature_size))
-    return layer
+def _chances(logits: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+    return tf.sigmoid(logits) * tf.cast(present, logits.dtype)[..., None]
 
 
-def noisy_or_loss(used: tf.Tensor, log_absent: tf.Tensor) -> tf.Tensor:
-    log_present = tf.math.log(-tf.math.expm1(log_absent - 1e-12))
-    return -tf.reduce_sum(used * log_present + (1 - used) * log_absent, axis=1)
+def _noisy_or(chances: tf.Tensor) -> tf.Tensor:
+    """A_w = 1 − Π_j (1 − p_jw)"""
+    return 1 - tf.reduce_prod(1 - chances, axis=1)
 
 
-def precision_at_5(used: tf.Tensor, log_absent: tf.Tensor) -> tf.Tensor:
-    likeliest = tf.math.top_k(-log_absent, min(5, log_absent.shape[1])).indices
-    return tf.reduce_mean(tf.gather(used, likeliest, batch_dims=1), axis=1)
+def noisy_or_gradient(used: tf.Tensor, logits: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+    """Of the cross-entropy between `used` and A, by each logit: p_jw (1 − used_w / A_w). It needs no logarithm."""
+    chances = _chances(logits, present)
+    return chances * (1 - used / tf.maximum(_noisy_or(chances), LEAST_CHANCE))[:, None]
 
 
 def fit_detector(
     detector: AttributeDetector, word_ids: Sequence[int], train: tf.data.Dataset, val: tf.data.Dataset | None
 ) -> None:
-    """Fits on image-level labels, then freezes. Few epochs and dropout keep it honest on the training images."""
+    """Fits on image-level labels. Few steps and dropout keep it honest on the training images.
 
-    def labelled(batch: Batch) -> tuple[tuple[tf.Tensor, tf.Tensor], tf.Tensor]:
-        tokens = tf.reshape(batch["captions"], [tf.shape(batch["captions"])[0], -1, 1])
-        used = tf.reduce_any(tokens == tf.constant(word_ids), axis=1)
-        return (batch["regions"], batch["mask"]), tf.cast(used, tf.float32)
+    If there are fewer `word_ids` than the detector has words, they are its last ones, and the others stay as they are.
+    """
+    first, size = detector.evidence.units - len(word_ids), detector.evidence.kernel.shape[0]
+    stream = iter(train.repeat(EPOCHS))
+    sample = list(itertools.islice(stream, SAMPLE_BATCHES))
+    regions = np.concatenate([batch["regions"].numpy()[batch["mask"]] for batch in sample])
+    if not first:
+        mean, variance = masked_moments(tf.constant(regions), tf.ones(len(regions)))
+        detector.normalize.moving_mean.assign(mean)
+        detector.normalize.moving_variance.assign(variance)
 
-    inputs = [keras.Input((None, detector.evidence.kernel.shape[0])), keras.Input((None,), dtype="bool")]
-    detector.trainable = True
-    trainer = keras.Model(inputs, detector(*inputs))
-    rate = keras.optimizers.schedules.CosineDecay(LEARNING_RATE, EPOCHS * len(train))
-    trainer.compile(keras.optimizers.Adam(rate), noisy_or_loss, metrics=[precision_at_5], jit_compile=False)
-    trainer.fit(train.map(labelled).prefetch(1), epochs=EPOCHS, verbose=0, shuffle=False)
-    detector.trainable = False
+    # Each word starts as likely as it is in the sample, which leaves the few steps for what the regions show.
+    counts = sum(_used(batch, word_ids).sum(axis=0) for batch in sample)
+    weights = kernel, bias = [
+        keras.Variable(np.zeros((size, len(word_ids))), dtype="float32"),
+        keras.Variable(np.log((counts + 0.5) / len(regions)), dtype="float32"),
+    ]
+    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, EPOCHS * len(train)))
+    optimizer.build(weights)
+    seeds = keras.random.SeedGenerator()
+    signature = [train.element_spec["regions"], train.element_spec["mask"], tf.TensorSpec([None, len(word_ids)])]
+
+    @tf.function(input_signature=signature, autograph=False)
+    def step(regions: tf.Tensor, present: tf.Tensor, used: tf.Tensor) -> None:
+        rows = tf.reshape(keras.random.dropout(detector.normalize(regions), DROPOUT, seed=seeds), [-1, size])
+        logits = tf.reshape(tf.nn.bias_add(rows @ kernel, bias), [tf.shape(used)[0], -1, len(word_ids)])
+        slopes = tf.reshape(noisy_or_gradient(used, logits, present), [-1, len(word_ids)])
+        optimizer.apply([tf.matmul(rows, slopes, transpose_a=True), tf.reduce_sum(slopes, axis=0)])
+
+    for batch in itertools.chain(sample, stream):
+        step(batch["regions"], batch["mask"], _used(batch, word_ids))
+    for whole, fitted in zip(detector.evidence.weights, weights, strict=True):
+        whole.assign(tf.concat([whole.value[..., :first], fitted.value], axis=-1))
     if val is not None:
-        seen, unseen = (trainer.evaluate(part.take(50).map(labelled), verbose=0)[1] for part in (train, val))
+        seen, unseen = (precision_at_5(detector, word_ids, part) for part in (sample, val.take(SAMPLE_BATCHES)))
         logger.info("Attribute precision at 5: %.2f on training photos, %.2f on validation.", seen, unseen)
+
+
+def precision_at_5(detector: AttributeDetector, word_ids: Sequence[int], batches: Iterable[Batch]) -> float:
+    """The share of each image's five likeliest words that its captions use."""
+    hits = []
+    for batch in batches:
+        likely = detector.probabilities(batch["regions"], batch["mask"])[:, -len(word_ids) :]
+        likeliest = tf.math.top_k(likely, min(5, len(word_ids))).indices.numpy()
+        hits.append(np.take_along_axis(_used(batch, word_ids), likeliest, axis=1))
+    return float(np.concatenate(hits).mean())
+
+
+def _used(batch: Batch, word_ids: Sequence[int]) -> np.ndarray:
+    """1 for the words in each image's captions: [images, words]."""
+    tokens = batch["captions"].numpy().reshape(len(batch["captions"]), -1)
+    used = np.zeros((len(tokens), max(word_ids) + 2), np.float32)  # the last column takes all higher ids
+    np.put_along_axis(used, np.minimum(tokens, used.shape[1] - 1), 1, axis=1)
+    return used[:, word_ids]

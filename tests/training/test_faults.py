@@ -98,11 +98,11 @@ def test_someone_elses_folder_is_left_alone(data, tmp_path, name):
     assert (tmp_path / name).read_text() == "{}"
 
 
-def test_captions_that_a_starting_model_cannot_learn_are_refused(run, backbone, tmp_path):
+def test_scst_refuses_captions_that_its_starting_model_cannot_write(run, backbone, tmp_path):
     write_picture_set(tmp_path, (("train", 4),), lambda colour, ground: ["Ein Kreis auf dem Boden"])
     keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
-    with pytest.raises(InputError, match="100% of the training captions' words"):
-        keras_vscap.train(tmp_path / "data", tmp_path / "run", init=run)
+    with pytest.raises(InputError, match="100% of the training captions' words.*objective xe"):
+        keras_vscap.train(tmp_path / "data", tmp_path / "run", init=run, objective="scst")
 
 
 def test_a_loss_that_is_no_number_leaves_the_last_good_model(data, run, tmp_path):

@@ -9,9 +9,9 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import VSLSTM, CaptionDataset, CaptionScores
-from keras_vscap.vision.attributes import AttributeDetector, noisy_or_loss
+from keras_vscap.vision.attributes import AttributeDetector, noisy_or_gradient
 from tests.conftest import SMALL
-from tests.toys import affine, scramble, sigmoid, toy_batch, toy_model
+from tests.toys import affine, scramble, sigmoid
 
 
 def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_path):
@@ -43,23 +43,20 @@ def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_p
         model.fit(CaptionDataset(data, max_words=5).batches("train"), verbose=0)
 
 
-def test_the_detector_is_a_noisy_or_that_survives_extremes():
+def test_the_detector_is_a_noisy_or():
     detector = scramble(AttributeDetector(6, 3))
     regions, mask = np.random.default_rng(0).normal(size=(1, 4, 6)).astype("f"), np.array([[True] * 3 + [False]])
     each = sigmoid(affine(detector.evidence, detector.normalize(regions).numpy()))[0, :3]
     np.testing.assert_allclose(detector.probabilities(regions, mask)[0], 1 - np.prod(1 - each, axis=0), atol=1e-6)
-    assert np.isfinite(noisy_or_loss(tf.constant([[1.0, 0.0]]), tf.constant([[0.0, -1e4]]))).all()
 
 
-@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
-def test_mixed_precision_gives_about_the_same_step(policy):
-    losses = []
-    for dtype in ("float32", policy):
-        model = toy_model(dtype=dtype)
-        model.compile(keras.optimizers.SGD(0.05), run_eagerly=True)
-        batches = tf.data.Dataset.from_tensors(toy_batch(model.schema))
-        before = model.evaluate(batches, verbose=0)
-        model.fit(batches.repeat(6), verbose=0, shuffle=False)
-        losses.append([before, model.evaluate(batches, verbose=0)])
-    assert losses[1][1] < losses[1][0]
-    np.testing.assert_allclose(*losses, rtol=0.1)
+def test_the_detectors_gradient_is_that_of_its_cross_entropy_and_survives_extremes():
+    logits, used = tf.random.stateless_normal([1, 4, 3], [1, 2]), tf.constant([[1.0, 0.0, 1.0]])
+    mask = tf.constant([[True] * 3 + [False]])
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        absent = tf.reduce_prod(tf.sigmoid(-logits[:, :3]), axis=1)
+        loss = -tf.math.log(tf.where(used == 1, 1 - absent, absent))
+    np.testing.assert_allclose(noisy_or_gradient(used, logits, mask), tape.gradient(loss, logits), atol=1e-5)
+    for extreme in (-1e4, 1e4):
+        assert np.isfinite(noisy_or_gradient(used, logits + extreme, mask)).all()

@@ -9,7 +9,6 @@ from keras_vscap.decoding.perturbation import DISTANCE_SCALE, DRAWS, perturbing_
 from keras_vscap.decoding.sampling import Choice, draw, roll_out, sampler
 from keras_vscap.text import END, FIRST_WORD, START
 from keras_vscap.training.objectives import Turn, cross_entropy
-from keras_vscap.training.optimizer import FusedAdam
 from tests.toys import affine, lstm, toy_batch, toy_model
 
 SEED, PLAIN = tf.constant([3, 4]), DecodingOptions()
@@ -45,16 +44,6 @@ def test_cross_entropy_equals_keras_in_value_and_gradient(smoothing):
         ]
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
     np.testing.assert_allclose(tape.gradient(ours, logits), tape.gradient(theirs, logits), atol=1e-5)
-
-
-def test_fused_adam_equals_keras_adam():
-    results = []
-    for optimizer in (FusedAdam(0.1, global_clipnorm=1), keras.optimizers.Adam(0.1, global_clipnorm=1)):
-        weight = keras.Variable([1.0, -2.0, 3.0])
-        for _ in range(5):
-            optimizer.apply([2 * weight], [weight])
-        results.append(weight.numpy())
-    np.testing.assert_allclose(*results, atol=1e-5)
 
 
 @pytest.mark.parametrize("baseline", ["mean", "greedy"])

@@ -1,0 +1,66 @@
+"""The model and data that a run starts with."""
+
+import hashlib
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from keras_vscap.dataset import CaptionDataset
+from keras_vscap.models import Captioner, load_keras_model
+from keras_vscap.models.extending import extend
+from keras_vscap.models.word_by_word import WordByWordCaptioner
+from keras_vscap.runs.recipe import FineTuningRecipe, Recipe
+from keras_vscap.settings import check_names
+from keras_vscap.text import FIRST_WORD
+from keras_vscap.text.vocabulary import TextSettings
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike
+
+logger = logging.getLogger(__name__)
+
+
+class Start(NamedTuple):
+    model: Captioner
+    data: CaptionDataset
+    origin: dict[str, Any]  # what decides them, beyond the model's settings and the data set
+
+    @property
+    def is_new(self) -> bool:
+        return "init" not in self.origin
+
+
+def new_model(family: type[Captioner], path: PathLike, recipe: Recipe, preset: dict, settings: dict) -> Start:
+    check_names(settings, recipe.names() + family.Settings.names() + TextSettings.names())
+    own, text = (asdict(group.among(preset | settings)) for group in (family.Settings, TextSettings))
+    data = CaptionDataset(path, **text)
+    return Start(family(family.schema_of(data, **own), dtype=recipe.precision, **own), data, text)
+
+
+def trained_model(source: Path, path: PathLike, recipe: Recipe, settings: dict) -> Start:
+    """Only cross-entropy adds words: SCST learns from what the model writes, and a TPR has a fixed size."""
+    model = load_keras_model(source, dtype=recipe.precision)
+    origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
+    if isinstance(recipe, FineTuningRecipe) and isinstance(model, WordByWordCaptioner):
+        check_names(settings, recipe.names() + TextSettings.names())
+        text = {name: settings[name] for name in TextSettings.names() if name in settings}
+        model, data = extend(model, path, **text)
+        checked = asdict(TextSettings.of(text))
+        return Start(model, data, origin | {name: checked[name] for name in text})
+    check_names(settings, recipe.names())
+    data = CaptionDataset(path, schema=model.schema)
+    can_grow = isinstance(model, WordByWordCaptioner)
+    _check_coverage(data, "Fine-tune it with --objective xe first." if can_grow else "Train without --init.")
+    return Start(model, data, origin)
+
+
+def _check_coverage(data: CaptionDataset, cure: str) -> None:
+    """A model that keeps its vocabulary can never write a word outside it."""
+    vocabulary = data.schema.vocabulary
+    ids = vocabulary.encode(data.captions("train")[:10_000]).values.numpy()
+    unknown = (ids >= len(vocabulary)).sum() / max(1, (ids >= FIRST_WORD).sum())
+    problem = f"The starting model does not know {unknown:.0%} of the training captions' words, and cannot learn them."
+    if unknown > 0.5:
+        raise InputError(f"{problem} {cure}")
+    if unknown > 0.05:
+        logger.warning("%s %s", problem, cure)
