@@ -21,6 +21,8 @@ _HOMES = {
     "train": "runs.training",
     "load_model": "loading",
     "evaluate": "evaluation",
+    "explain": "explaining.explainer",
+    "serve_demo": "explaining.demo",
     "inspect": "inspection",
     "Scorer": "metrics",
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_vscap.loading import load_model
+from keras_vscap.loading import Models, load_model
 from keras_vscap.metrics import Report, Scorer
 from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.files import PathLike, write_text
@@ -32,10 +32,7 @@ class SplitCaptions:
         write_text(Path(path), json.dumps(rows))
 
 
-def evaluate(
-    model: PhotoCaptioner | PathLike, data: PathLike, split: str = "test", *, meteor: bool = True, **options: Any
-) -> Report:
+def evaluate(model: Models, data: PathLike, split: str = "test", *, meteor: bool = True, **options: Any) -> Report:
     """`options` are `DecodingOptions`. The report's `scores` are ×100, and its `results` are the captions."""
-    captioner = model if isinstance(model, PhotoCaptioner) else load_model(model)
-    captions = SplitCaptions.of(captioner, Manifest.read(data), split, **options)
+    captions = SplitCaptions.of(load_model(model), Manifest.read(data), split, **options)
     return Scorer(captions.references).score(captions.results, meteor=meteor)

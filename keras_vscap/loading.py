@@ -1,20 +1,46 @@
 """Opens any kind of model, importing only what it needs."""
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 from keras_vscap import model_file
 from keras_vscap.runtime import runtime_for
 from keras_vscap.runtime.base import PhotoCaptioner
+from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
 
+DEFAULT_MODEL = "default"
+ModelSource: TypeAlias = PhotoCaptioner | PathLike
+Models: TypeAlias = ModelSource | Sequence[ModelSource] | None  # None is the shipped default
 
-def load_model(model: PathLike, *, backbone: str | None = None) -> PhotoCaptioner:
-    """Takes a run folder, a `.keras` file or an export. `backbone` is a local copy of a Keras model's backbone."""
+
+def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCaptioner:
+    """Takes a run folder, a `.keras` file, an export or a shipped model's name. A list makes an ensemble.
+
+    `backbone` is a local copy of a Keras model's backbone. A model that is open already is returned as it is.
+    """
+    model = DEFAULT_MODEL if model is None else model
+    sources = [model] if isinstance(model, ModelSource) else list(model)
+    if not sources:
+        raise InputError("The list of models is empty. Give at least one.")
+    captioner, *others = map(_open, sources)
+    if others:
+        from keras_vscap.models.ensemble import Ensemble
+
+        names = [source if isinstance(source, PathLike) else f"Model {n}" for n, source in enumerate(sources, 1)]
+        captioner = Ensemble([captioner, *others], names)
+    if backbone and hasattr(captioner, "image_encoder"):
+        captioner.image_encoder(backbone)
+    return captioner
+
+
+def _open(model: ModelSource) -> PhotoCaptioner:
+    if isinstance(model, PhotoCaptioner):
+        return model
     path = model_file.locate(model)
     if runtime := runtime_for(path):
         return runtime(path)
     model_file.read_config(path)  # a wrong file is told before TensorFlow loads
     from keras_vscap.models import load_keras_model
 
-    captioner = load_keras_model(path)
-    if backbone:
-        captioner.image_encoder(backbone)
-    return captioner
+    return load_keras_model(path)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from keras_vscap.cli.console import describe_failure, tidy_console
 
-COMMANDS = ("prepare", "inspect", "train", "evaluate", "score", "caption", "export")
+COMMANDS = ("prepare", "inspect", "train", "evaluate", "score", "caption", "explain", "demo", "export")
 
 
 def build_parser() -> argparse.ArgumentParser:

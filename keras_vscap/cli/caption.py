@@ -1,4 +1,4 @@
-"""Write a caption for each photo."""
+"""Write a caption for each photo. Repeat --model for an ensemble."""
 
 import argparse
 import json
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
             failures += 1
             continue
         if arguments.tags and not found[0].tags:
-            raise InputError("This model gives no parts of speech. Train crur or vs-crur with the tagger.")
+            raise InputError("This model gives no parts of speech. Use one crur or vs-crur, trained with the tagger.")
         print(_as_json(photo, found) if arguments.json else _as_lines(photo, found, arguments.tags), flush=True)
         captions[photo] = found[0].text
         if arguments.txt:

@@ -1,33 +1,39 @@
 """Score a model on a split of a data set."""
 
 import argparse
+from pathlib import Path
 
-from keras_vscap.cli.options import add_decoding_arguments, decoding_options_from
+from keras_vscap.caption_files import check_unwritten
+from keras_vscap.cli.options import MODEL_HELP, add_decoding_arguments, decoding_options_from
 from keras_vscap.cli.reports import add_report_arguments, print_report
 from tfrecords_tools.manifest import SPLITS, Manifest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder, a .keras file or an exported model")
+    parser.add_argument("model", nargs="+", metavar="MODEL", help=f"{MODEL_HELP}; several make an ensemble")
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("--split", choices=SPLITS, default="test")
     parser.add_argument("--results", metavar="FILE", help="write the captions as a COCO results file")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write the best and worst captions as HTML")
     add_decoding_arguments(parser)
     add_report_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.evaluation import SplitCaptions
+    from keras_vscap.explaining.gallery import write_gallery
     from keras_vscap.loading import load_model
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
     manifest.record_files(arguments.split)  # a missing split is told before the model loads
+    if arguments.report:
+        check_unwritten([arguments.report], overwrite=True)
     model = load_model(arguments.model)
     captions = SplitCaptions.of(model, manifest, arguments.split, **options)
     if arguments.results:
         captions.write_coco_results(arguments.results)
     training = (text for entry in manifest.entries("train") for text in entry.captions)
-    print_report(
+    report = print_report(
         arguments,
         captions.results,
         captions.references,
@@ -35,3 +41,6 @@ def run(arguments: argparse.Namespace) -> None:
         image_ids=captions.image_ids,
         extra=model.grammar_scores(manifest, arguments.split, list(captions.results.values()), arguments.style),
     )
+    if arguments.report:
+        title = f"{' + '.join(arguments.model)} on {arguments.data}, {arguments.split} split"
+        write_gallery(arguments.report, report, captions.references, manifest.photos, title=title)

@@ -9,6 +9,7 @@ from keras_vscap.decoding.options import DecodingOptions
 from tfrecords_tools.captions import Columns
 
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+MODEL_HELP = "a run folder, a .keras file, an exported model or a shipped one's name"
 
 
 def one_line(text: str) -> str:
@@ -27,7 +28,8 @@ def columns_from(arguments: argparse.Namespace) -> Columns:
 
 
 def add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="a run folder, a .keras file or an exported model")
+    """Gives a list, or None for the shipped default: both as `load_model` takes them."""
+    parser.add_argument("--model", action="append", help=f"{MODEL_HELP} (default: the shipped one)")
     add_backbone_argument(parser)
 
 

@@ -44,7 +44,7 @@ def print_report(
     training_captions: Iterable[str] | None = None,
     image_ids: Mapping[str, int | str] | None = None,
     extra: Mapping[str, float] | None = None,
-) -> None:
+) -> "Report":
     """Scores `results` and prints what `arguments` ask for. `extra` figures are printed after the scores."""
     from keras_vscap.metrics import Scorer
     from keras_vscap.metrics.files import read_rival
@@ -74,6 +74,7 @@ def print_report(
     # Last, so that a bad path does not cost the scores.
     if arguments.per_image:
         _write_per_image(arguments.per_image, report, image_ids)
+    return report
 
 
 def _table(

@@ -1,0 +1,69 @@
+"""Show where each word of a caption came from, and edit the attributes behind it."""
+
+import argparse
+import json
+from pathlib import Path
+
+from keras_vscap.caption_files import check_unwritten
+from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
+from keras_vscap.explaining.editing import STRENGTH, Edits
+from keras_vscap.explaining.explanation import SHOWN_ATTRIBUTES
+from tfrecords_tools.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("photo", type=Path, metavar="PHOTO")
+    add_model_argument(parser)
+    parser.add_argument("--out", type=Path, metavar="FIGURE", help="write a figure: .png, .pdf, .svg or .jpg")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with boxes in the photo's pixels")
+    parser.add_argument(
+        "--attributes", type=int, default=SHOWN_ATTRIBUTES, metavar="N", help="how many to show (%(default)s)"
+    )
+    group = parser.add_argument_group("editing attributes (each can be repeated)")
+    group.add_argument("--raise", dest="raised", action="append", default=[], metavar="WORD")
+    group.add_argument("--suppress", action="append", default=[], metavar="WORD")
+    group.add_argument("--swap", action="append", default=[], metavar="OLD=NEW", help="suppress one and raise another")
+    group.add_argument("--strength", type=float, default=STRENGTH, metavar="X", help="of the edits (%(default)s)")
+    add_decoding_arguments(parser, sampling=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    options, edits = decoding_options_from(arguments), _edits_from(arguments)
+    if arguments.attributes < 1:
+        raise InputError(f"--attributes must be at least 1, not {arguments.attributes}.")
+    if arguments.out:
+        _check_figure_path(arguments.out, arguments.photo)
+    from keras_vscap.explaining.explainer import Sight, explainable
+
+    explanation = Sight(explainable(arguments.model, arguments.backbone), arguments.photo).explain(edits, **options)
+    if arguments.json:
+        fields = {"image": str(arguments.photo), **explanation.as_dict(arguments.attributes)}
+        print(json.dumps(fields, ensure_ascii=False))
+    else:
+        likeliest = explanation.likeliest(arguments.attributes)
+        lines = [explanation.caption]
+        lines += [f"Without the edits: {explanation.unedited.caption}"] if explanation.unedited else []
+        lines += ["Attributes: " + ", ".join(f"{word} {probability:.2f}" for word, probability in likeliest.items())]
+        print(*map(one_line, lines), sep="\n")
+    if arguments.out:
+        explanation.save(arguments.out, arguments.attributes)
+
+
+def _edits_from(arguments: argparse.Namespace) -> Edits:
+    raised, suppressed = list(arguments.raised), list(arguments.suppress)
+    for swap in arguments.swap:
+        old, _, new = swap.partition("=")
+        if not (old and new):
+            raise InputError(f"--swap takes OLD=NEW, such as dog=cat, not {swap!r}.")
+        suppressed.append(old)
+        raised.append(new)
+    return Edits.of(raised, suppressed, strength=arguments.strength)
+
+
+def _check_figure_path(out: Path, photo: Path) -> None:
+    from keras_vscap.explaining.figure import figure_format
+
+    figure_format(out)
+    check_unwritten([out], overwrite=True)
+    if out.exists() and photo.exists() and out.samefile(photo):
+        raise InputError(f"The figure would replace the photo, {photo}. Give --out another name.")

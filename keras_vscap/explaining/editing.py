@@ -1,0 +1,66 @@
+"""Changes what the attribute detector reports, before the decoder reads it."""
+
+import difflib
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tfrecords_tools.errors import InputError, some_of
+
+if TYPE_CHECKING:
+    import numpy as np
+
+STRENGTH = 4.0  # chosen on Flickr8k's validation split by scripts/experiments/editing.py
+MAX_STRENGTH = 32.0
+
+
+@dataclass(frozen=True)
+class Edits:
+    """A raised attribute is set to `strength`, and a suppressed one to `1 − strength`.
+
+    At 1 these are the ends of a probability. The decoder also sees the regions, so it often takes more to sway it.
+    """
+
+    raised: tuple[str, ...] = ()
+    suppressed: tuple[str, ...] = ()
+    strength: float = STRENGTH
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.strength <= MAX_STRENGTH:
+            raise InputError(f"strength must be from 1 to {MAX_STRENGTH:g}, not {self.strength}.")
+        if both := [word for word in self.raised if word in self.suppressed]:
+            raise InputError(f"{some_of(map(repr, both))} cannot be both raised and suppressed. Choose one.")
+
+    @classmethod
+    def of(
+        cls,
+        raised: str | Sequence[str] = (),
+        suppressed: str | Sequence[str] = (),
+        swapped: Mapping[str, str] | None = None,
+        strength: float = STRENGTH,
+    ) -> "Edits":
+        """A swap suppresses the old word and raises the new one."""
+        swapped = swapped or {}
+        return cls(_keys(raised, *swapped.values()), _keys(suppressed, *swapped), strength)
+
+    @property
+    def values(self) -> dict[str, float]:
+        return dict.fromkeys(self.raised, self.strength) | dict.fromkeys(self.suppressed, 1 - self.strength)
+
+    def apply(self, probabilities: "np.ndarray", words: Sequence[str]) -> "np.ndarray":
+        """An edited copy of [..., attributes], whose columns stand for `words`."""
+        edited = probabilities.copy()
+        for word, value in self.values.items():
+            if word not in words:
+                close = difflib.get_close_matches(word, words)
+                cure = f"Did you mean {some_of(map(repr, close))}?" if close else f"It has {some_of(words)}."
+                raise InputError(f"This model has no attribute {word!r}. {cure}")
+            edited[..., words.index(word)] = value
+        return edited
+
+
+def _keys(words: str | Sequence[str], *more: str) -> tuple[str, ...]:
+    """Each word once, spelled as a vocabulary looks it up."""
+    given = [*([words] if isinstance(words, str) else words), *more]
+    return tuple(dict.fromkeys(unicodedata.normalize("NFC", word).strip().lower() for word in given))

@@ -1,0 +1,77 @@
+"""Several word-by-word captioners as one decoder, which averages their next-word probabilities."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import tensorflow as tf
+
+from keras_vscap.cells.base import Rows, SplitCell, State, Step
+from keras_vscap.decoding.contract import Context, Features, Reading, climb
+from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
+from keras_vscap.schema import Schema
+from tfrecords_tools.errors import InputError
+
+
+class _Members(SplitCell):
+    """Steps every member's stack. Its memory is their contexts, and its state is all their states in a row."""
+
+    def __init__(self, members: Sequence[WordByWordCaptioner]) -> None:
+        super().__init__([], [], len(members[0].schema.vocabulary))
+        self.members = list(members)
+
+    def project(self, inputs: Any, memory: Any, rows: Rows) -> Any:
+        return inputs
+
+    def recur(self, projected: Any, state: State, memory: Any, rows: Rows) -> Step:
+        words, styles = projected
+        states = tf.nest.pack_sequence_as([context.first_states for context in memory], list(state))
+        votes = []
+        for number, member in enumerate(self.members):
+            outputs, states[number] = climb(member, memory[number], rows, words, styles, states[number])
+            votes.append(tf.nn.log_softmax(member.logits(outputs)))
+        mean = tf.reduce_logsumexp(tf.stack(votes), axis=0) - math.log(len(votes))
+        return Step(mean, tuple(tf.nest.flatten(states)), {})
+
+
+class Ensemble(WordByWordCaptioner):
+    """For decoding only. Members may be of different families, and each reads its own attribute detector."""
+
+    Settings = WordByWordSettings
+
+    def __init__(self, members: Sequence[Any], names: Sequence[object]) -> None:
+        # It has no use for an embedding or a detector of its own.
+        super().__init__(_shared_schema(members, names), embedding_size=1, attributes=1)
+        self.cells = [_Members(members)]
+        self.built = True
+
+    def context(self, features: Features, training: bool = False) -> Context:
+        contexts: Any = [member.context(features) for member in self.cells[0].members]
+        first_state = tuple(tf.nest.flatten([context.first_states for context in contexts]))
+        return Context([contexts], [first_state], contexts[0].images)
+
+    def feed(self, level: int, reading: Reading, training: bool = False) -> Any:
+        return reading.words, reading.styles
+
+    def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return outputs
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError("An ensemble only captions. Train, save or export its members one by one.")
+
+    compile = save = save_for_use = export = _refuse
+
+
+def _shared_schema(members: Sequence[Any], names: Sequence[object]) -> Schema:
+    for member, name in zip(members, names, strict=True):
+        if not isinstance(member, WordByWordCaptioner):
+            raise InputError(f"{name} cannot join an ensemble, which takes Keras models that write word by word.")
+        ours, first = member.schema, members[0].schema
+        if ours.encoder["identity"] != first.encoder["identity"]:
+            raise InputError(f"{name} reads other features than {names[0]}. Train them on one data set.")
+        if ours.vocabulary.ids != first.vocabulary.ids:
+            raise InputError(f"{name} has another vocabulary than {names[0]}. Train them on one data set.")
+    # A style's id must mean the same to every member.
+    styles = first.styles if all(member.schema.styles == first.styles for member in members) else ()
+    return replace(first, styles=styles, tags=(), word_tags=())
