@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "prepare": "preparing",
+    "import_features": "preparing",
     "CaptionDataset": "dataset",
     "VSLSTM": "models",
     "CRUR": "models",

@@ -12,19 +12,17 @@ from tfrecords_tools.records import STORED_TYPE, Regions
 
 
 def serialize(entry: Entry, regions: Regions) -> bytes:
-    with np.errstate(over="ignore"):
-        vectors = regions.vectors.astype(STORED_TYPE)
-    if not np.isfinite(vectors).all():
+    if not np.abs(regions.vectors).max() <= np.finfo(STORED_TYPE).max:  # false for NaN too
         raise InputError("its features are not finite in float16")
     fields = {
-        "image": entry.image.encode(),
+        "image": [entry.image.encode()],
         "captions": [caption.encode() for caption in entry.captions],
         "styles": [style.encode() for style in entry.styles],
-        "regions": vectors.tobytes(),
-        "boxes": regions.boxes.astype("<f4").tobytes(),
+        "regions": [regions.vectors.astype(STORED_TYPE).tobytes()],
+        "boxes": [regions.boxes.astype("<f4").tobytes()],
     }
-    features = tf.train.Features(feature={name: convert_to_feature(value) for name, value in fields.items()})
-    return tf.train.Example(features=features).SerializeToString(deterministic=True)
+    features = {name: convert_to_feature(values, "bytes_list") for name, values in fields.items()}
+    return tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString(deterministic=True)
 
 
 def stored_regions(record: bytes) -> Regions:

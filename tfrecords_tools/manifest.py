@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
 SHARD_FOLDER = "shards"
 SPLITS = ("train", "val", "test")
+IMPORTED = "imported"  # the kind of regions that no encoder here can compute
 
 
 @dataclass(frozen=True)

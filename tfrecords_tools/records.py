@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 STORED_TYPE = np.dtype("<f2")  # half the disk and reading time of float32, with no loss in scores
+WHOLE_PHOTO = (0.0, 0.0, 1.0, 1.0)  # the box of region 0
 
 
 class Regions(NamedTuple):

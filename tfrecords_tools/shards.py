@@ -18,6 +18,8 @@ from tfrecords_tools.sources import FeatureSource
 
 RECORD_HEADER, RECORD_FOOTER = 12, 4  # bytes of TFRecord framing
 
+ShardPlan = tuple[str, Sequence[Entry]]  # a split, and what one shard of it is to hold
+
 
 def shard_name(split: str, entries: Sequence[Entry], source: FeatureSource) -> str:
     """Named after its contents, so that a finished shard is known again and no other is overwritten."""
@@ -46,9 +48,19 @@ class ShardStore:
         for entry, (offset, length) in zip(index.entries, index.spans, strict=True):
             self._places[entry.digest] = (path, offset, length)
 
+    def has(self, split: str, entries: Sequence[Entry]) -> bool:
+        return self._planned(split, entries).name in self._finished
+
+    def receive(self, split: str, entries: Sequence[Entry]) -> None:
+        """Takes note of a shard that a copy of this store wrote in another process."""
+        path = self._planned(split, entries).index_path(self._folder)
+        if not path.is_file() or not is_whole(shard := ShardIndex.read(path).shard, self._folder):
+            raise InputError(f"The workers' shards are not in {self._folder}. Give an --out that they all reach.")
+        self._finished.add(shard.name)
+
     def ensure(self, split: str, entries: Sequence[Entry], advance: Callable[[int], object]) -> ShardIndex:
         """The shard of these entries, written unless it is there already. `advance` counts finished images."""
-        shard = Shard(shard_name(split, entries, self._source), split, records=0, size=0)
+        shard = self._planned(split, entries)
         if shard.name in self._finished:
             advance(len(entries))
             return ShardIndex.read(shard.index_path(self._folder))
@@ -74,6 +86,9 @@ class ShardStore:
         index = ShardIndex(shard, self._source.description["identity"], written, spans, skipped)
         index.write(self._folder)
         return index
+
+    def _planned(self, split: str, entries: Sequence[Entry]) -> Shard:
+        return Shard(shard_name(split, entries, self._source), split, records=0, size=0)
 
     def _stored(self, entry: Entry) -> Regions:
         path, offset, length = self._places[entry.digest]

@@ -1,19 +1,24 @@
 """Where a data set's features come from."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from tfrecords_tools.boxes import Boxes
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Entry
-from tfrecords_tools.photos import Photo, PhotoFolder, load_photo
+from tfrecords_tools.photos import Photo, PhotoFolder, load_photo, open_photo
 from tfrecords_tools.records import Regions
 
 ENCODING_THREADS = 3  # one decodes while others keep the cores busy
+BOXES_MARK = "+"  # in a digest, between that of the photo and that of its own boxes
+
+Result = TypeVar("Result")
 
 
 class FeatureSource(Protocol):
@@ -53,7 +58,7 @@ def encode_photos(photos: Sequence[Photo], encoder: PhotoEncoder) -> Iterator[Re
         pool.shutdown(cancel_futures=True)
 
 
-def _attempt(function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray | InputError:
+def _attempt(function: Callable[..., Result], *arguments: Any) -> Result | InputError:
     try:
         return function(*arguments)
     except InputError as error:
@@ -78,3 +83,36 @@ class EncodedPhotos:
 
     def regions(self, entries: Sequence[Entry]) -> Iterator[Regions | InputError]:
         return encode_photos([self._folder.locate(entry.image) for entry in entries], self._encoder)
+
+
+class BoxedPhotos(EncodedPhotos):
+    """Photos in `boxes` get those regions, through `encode_at(pixels, shares)`. The rest get the encoder's own."""
+
+    def __init__(
+        self,
+        folder: PathLike,
+        encoder: PhotoEncoder,
+        boxes: Boxes,
+        encode_at: Callable[[np.ndarray, np.ndarray], Regions],
+    ) -> None:
+        super().__init__(folder, encoder)
+        self._boxes, self._encode_at = boxes, encode_at
+
+    def digest(self, image: str, image_id: int | str | None) -> str:
+        digest = super().digest(image, image_id)
+        if image not in self._boxes:
+            return digest
+        return digest + BOXES_MARK + hashlib.sha256(json.dumps(self._boxes[image]).encode()).hexdigest()[:16]
+
+    def regions(self, entries: Sequence[Entry]) -> Iterator[Regions | InputError]:
+        others = super().regions([entry for entry in entries if entry.image not in self._boxes])
+        for entry in entries:
+            yield _attempt(self._boxed, entry.image) if entry.image in self._boxes else next(others)
+
+    def _boxed(self, image: str) -> Regions:
+        photo = self._folder.locate(image)
+        width, height = open_photo(photo).size
+        shares = (np.reshape(self._boxes[image], (-1, 4)) / (width, height, width, height)).clip(0, 1)
+        if (shares[:, :2] >= shares[:, 2:]).any():
+            raise InputError(f"{image} has a box outside its {width} × {height} pixels")
+        return self._encode_at(load_photo(photo, self._encoder.image_size), shares)

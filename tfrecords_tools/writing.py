@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -13,13 +13,16 @@ from tfrecords_tools.captions import Caption
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, sole_writer, visible_entries
 from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, Shard
-from tfrecords_tools.shards import ShardStore, shard_name
-from tfrecords_tools.sources import FeatureSource
+from tfrecords_tools.shards import ShardPlan, ShardStore, shard_name
+from tfrecords_tools.sources import BOXES_MARK, FeatureSource
 
 logger = logging.getLogger(__name__)
 
 SHARD_RECORDS = 256  # little is lost to an interruption, and shuffling the shards mixes well
 SHARD_FILE = re.compile(r"(\.draft-)?(train|val|test)-[0-9a-f]{16}\.(tfrecord|json)")
+
+# Has other processes `ensure` these parts, each in the store of its split.
+Spread = Callable[[Mapping[str, ShardStore], Sequence[ShardPlan]], None]
 
 
 def write_dataset(
@@ -29,16 +32,15 @@ def write_dataset(
     out: PathLike,
     *,
     training_source: FeatureSource | None = None,
+    spread: Spread | None = None,
     overwrite: bool = False,
 ) -> Manifest:
     """Writes the images that `splits` names. The same call carries on after an interruption.
 
     `training_source` is a quicker stand-in for `source`, which only the training split may use.
     """
-    folder = Path(out)
+    folder = check_destination(out)
     sources = dict.fromkeys(SPLITS, source) | {"train": training_source or source}
-    if (present := visible_entries(folder)) and not _is_ours(folder):
-        raise InputError(f"{folder} holds other files ({some_of(present)}). Choose a new or empty --out.")
     entries, skipped = _gather(captions, splits, source)
     _require_most(skipped, len(splits))
     _report_shared_photos(entries)
@@ -56,10 +58,15 @@ def write_dataset(
                     f"{folder} holds a different data set. Choose another --out, or add --overwrite "
                     "to update it; photos that it already holds are not encoded again."
                 )
-        stores, shards = {own: ShardStore(folder, own) for own in set(sources.values())}, []
+        by_source = {own: ShardStore(folder, own) for own in set(sources.values())}
+        stores, shards = {split: by_source[own] for split, own in sources.items()}, []
+        if spread and (missing := [(split, part) for split, part in plan if not stores[split].has(split, part)]):
+            spread(stores, missing)
+            for split, part in missing:
+                stores[split].receive(split, part)
         with tqdm(total=len(splits) - len(skipped), unit=" photos", desc="Encoding", disable=None) as progress:
             for split, part in plan:
-                index = stores[sources[split]].ensure(split, part, progress.update)
+                index = stores[split].ensure(split, part, progress.update)
                 shards.append(index.shard)
                 skipped |= index.skipped
         _require_most(skipped, len(splits))
@@ -75,6 +82,13 @@ def write_dataset(
             *(len(skipped), len(splits), MANIFEST_NAME, _name_skipped(skipped)),
         )
     return manifest
+
+
+def check_destination(out: PathLike) -> Path:
+    folder = Path(out)
+    if (present := visible_entries(folder)) and not _is_ours(folder):
+        raise InputError(f"{folder} holds other files ({some_of(present)}). Choose a new or empty --out.")
+    return folder
 
 
 def _gather(
@@ -94,7 +108,8 @@ def _gather(
         except InputError as error:
             skipped[image] = str(error)
             continue
-        texts, styles = [caption.text for caption in own], [caption.style or "" for caption in own]
+        written = [caption for caption in own if caption.text]  # a test server's photos have none
+        texts, styles = [caption.text for caption in written], [caption.style or "" for caption in written]
         entries[splits[image]].append(Entry(image, own[0].image_id, texts, styles, digest))
     return entries, skipped
 
@@ -115,7 +130,7 @@ def _report_shared_photos(entries: Mapping[str, list[Entry]]) -> None:
     shared = []
     for split in SPLITS:
         for entry in entries[split]:
-            other_split, other = first_seen.setdefault(entry.digest, (split, entry.image))
+            other_split, other = first_seen.setdefault(entry.digest.partition(BOXES_MARK)[0], (split, entry.image))
             if other_split != split:
                 shared.append(f"{other} ({other_split}) = {entry.image} ({split})")
     if shared:

@@ -1,62 +1,80 @@
-"""Turn a caption file and a folder of photos into a data set."""
+"""Turn a caption file, with photos or their features, into a data set."""
 
 import argparse
+from typing import Any
 
 from keras_vscap import preparing
 from keras_vscap.cli.options import add_column_arguments, columns_from
-from tfrecords_tools.manifest import SPLITS
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.manifest import IMPORTED, SPLITS
+
+ENCODER_OPTIONS = ("backbone", "regions", "grid", "detector", "most_boxes", "boxes", "precision")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("captions", metavar="CAPTIONS", help="a caption file, or photos with a .txt beside each")
-    parser.add_argument("--images", required=True, metavar="DIR", help="the folder of photos")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--images", metavar="DIR", help="the folder of photos")
+    source.add_argument(
+        "--features", nargs="+", metavar="PATH", help="bottom-up attention TSV files, or folders of .npz or .npy files"
+    )
+    parser.add_argument("--features-name", metavar="NAME", help="keeps models from reading another extractor's")
     parser.add_argument("--out", required=True, metavar="DATA", help="the folder to write")
     for split in SPLITS:
         parser.add_argument(f"--{split}-list", metavar="F", help=f"names the {split} photos, one a line")
-    parser.add_argument(
-        "--backbone",
-        default=preparing.DEFAULT_BACKBONE,
-        metavar="NAME",
-        help="dinov2-small (default), siglip-base, resnet50, or a folder of weights",
+    parser.add_argument("--no-captions", action="store_true", help="CAPTIONS only lists photos, for a test split")
+    parser.add_argument("--overwrite", action="store_true", help="update the data set that is at --out")
+
+    encoder = parser.add_argument_group("encoding photos")
+    encoder.add_argument(
+        "--backbone", metavar="NAME", help="dinov2-small (default), siglip-base, resnet50, or a folder of weights"
     )
-    parser.add_argument("--regions", choices=preparing.REGION_KINDS, default="grid", help="a grid, or detected objects")
-    parser.add_argument(
-        "--grid", type=int, default=preparing.DEFAULT_GRID, metavar="N", help="N × N regions (%(default)s)"
+    encoder.add_argument("--regions", choices=preparing.REGION_KINDS, help="a grid (default), or detected objects")
+    encoder.add_argument("--grid", type=int, metavar="N", help=f"N × N regions ({preparing.DEFAULT_GRID})")
+    encoder.add_argument(
+        "--detector", metavar="NAME", help=f"{preparing.DEFAULT_DETECTOR}, or a folder of DETR weights"
     )
-    parser.add_argument(
-        "--detector",
-        default=preparing.DEFAULT_DETECTOR,
-        metavar="NAME",
-        help="%(default)s, or a folder of DETR weights",
-    )
-    parser.add_argument(
-        "--most-boxes", type=int, default=preparing.DEFAULT_BOXES, metavar="K", help="for each photo (%(default)s)"
-    )
-    parser.add_argument(
+    encoder.add_argument("--most-boxes", type=int, metavar="K", help=f"for each photo ({preparing.DEFAULT_BOXES})")
+    encoder.add_argument("--boxes", metavar="FILE", help="JSON of your own boxes, in place of the detector's")
+    encoder.add_argument(
         "--precision",
         choices=preparing.PRECISIONS,
-        default="auto",
-        help="of the encoder for the training split; auto is int8 for a large one on a CPU",
+        help="of the encoder for the training split; auto (default) is int8 for a large one on a CPU",
     )
-    parser.add_argument("--overwrite", action="store_true", help="update the data set that is at --out")
+
+    beam = parser.add_argument_group("spreading the work with Apache Beam")
+    beam.add_argument("--workers", type=int, metavar="N", help="processes on this machine")
+    beam.add_argument("--pipeline", action="extend", nargs="+", metavar="KEY=VALUE", help="Beam's pipeline options")
     add_column_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    lists = {split: path for split in SPLITS if (path := getattr(arguments, f"{split}_list"))}
-    manifest = preparing.prepare(
-        arguments.captions,
-        arguments.images,
-        arguments.out,
-        lists=lists or None,
-        columns=columns_from(arguments),
-        backbone=arguments.backbone,
-        regions=arguments.regions,
-        grid=arguments.grid,
-        detector=arguments.detector,
-        most_boxes=arguments.most_boxes,
-        precision=arguments.precision,
-        overwrite=arguments.overwrite,
-    )
+    encoding = {name: value for name in ENCODER_OPTIONS if (value := getattr(arguments, name)) is not None}
+    shared: dict[str, Any] = {
+        "lists": {split: path for split in SPLITS if (path := getattr(arguments, f"{split}_list"))},
+        "columns": columns_from(arguments),
+        "has_captions": not arguments.no_captions,
+        "pipeline": _pipeline_from(arguments) or None,
+        "overwrite": arguments.overwrite,
+    }
+    if arguments.features:
+        if encoding:
+            raise InputError(f"--{min(encoding).replace('_', '-')} is for photos. Leave it out with --features.")
+        name = arguments.features_name or IMPORTED
+        manifest = preparing.import_features(arguments.captions, arguments.features, arguments.out, name=name, **shared)
+    elif arguments.features_name:
+        raise InputError("--features-name is for imported features. Leave it out with --images.")
+    else:
+        manifest = preparing.prepare(arguments.captions, arguments.images, arguments.out, **encoding, **shared)
     counts = ", ".join(f"{manifest.count(split)} {split}" for split in SPLITS)
     print(f"{manifest.folder}: {counts} photos; {len(manifest.skipped)} skipped")
+
+
+def _pipeline_from(arguments: argparse.Namespace) -> dict[str, object]:
+    pairs = [option.partition("=") for option in arguments.pipeline or []]
+    options: dict[str, object] = {key: value if equals else True for key, equals, value in pairs}
+    if arguments.workers is None:
+        return options
+    if arguments.workers < 1:
+        raise InputError(f"--workers must be at least 1, not {arguments.workers}.")
+    return options | {"direct_num_workers": arguments.workers}

@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from keras_vscap.vision.backbones import IMAGE_SHAPE, IMAGE_SIZE, load_backbone
 from keras_vscap.vision.objects import DetectedObjects
-from keras_vscap.vision.regions import WHOLE_PHOTO, Grid, RegionProposer, pool
+from keras_vscap.vision.regions import Grid, RegionProposer, pool
 from keras_vscap.vision.weights import Pretrained
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.records import Regions
+from tfrecords_tools.manifest import IMPORTED
+from tfrecords_tools.records import WHOLE_PHOTO, Regions
 
 PREPROCESSING = "upright, alpha over white, whole photo squashed with an antialiased bicubic filter"
 
@@ -46,12 +47,18 @@ class ImageEncoder:
         }
         signature = tf.TensorSpec([None, *IMAGE_SHAPE], tf.uint8)
         self._encode = tf.function(self.features, autograph=False).get_concrete_function(signature)
+        self._encode_at = tf.function(self.features, autograph=False)
 
     @classmethod
     def from_description(
         cls, description: Mapping[str, Any], backbone: str | None = None, detector: str | RegionProposer | None = None
     ) -> "ImageEncoder":
         """The encoder that a model or data set names. `backbone` and `detector` say where its parts are now."""
+        if description["regions"]["kind"] == IMPORTED:
+            raise InputError(
+                "This model was trained on imported features, so it cannot take a photo. Use `vscap evaluate` on "
+                "a data set of such features, or `vscap export --decoder-only`."
+            )
         pretrained = Pretrained.find(backbone or description["backbone"], description["revision"])
         encoder = cls(pretrained, _proposer(description, detector))
         if encoder.description["identity"] != description["identity"]:
@@ -61,15 +68,20 @@ class ImageEncoder:
             )
         return encoder
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travels to a worker as its description, and loads its weights there."""
+        is_described = type(self.proposer) in (Grid, DetectedObjects)
+        return self.from_description, (self.description, None, None if is_described else self.proposer)
+
     @property
     def variables(self) -> list[keras.Variable]:
         return [*self.backbone.variables, *getattr(self.proposer, "variables", [])]
 
-    def features(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+    def features(self, pixels: tf.Tensor, proposed: tuple[tf.Tensor, tf.Tensor] | None = None) -> dict[str, tf.Tensor]:
         """From [images, size, size, 3] in 0..255 to what a captioner reads. Core ops only, for export."""
         pixels = tf.cast(pixels, tf.float32)
         feature_map, whole = self.backbone(pixels)
-        boxes, mask = self.proposer(pixels)
+        boxes, mask = proposed or self.proposer(pixels)
         return {
             "regions": tf.concat([whole[:, None], pool(feature_map, boxes)], axis=1),
             "boxes": tf.concat([tf.zeros_like(boxes[:, :1]) + WHOLE_PHOTO, boxes], axis=1),
@@ -77,7 +89,14 @@ class ImageEncoder:
         }
 
     def __call__(self, pixels: np.ndarray) -> list[Regions]:
-        return kept_regions({name: values.numpy() for name, values in self._encode(tf.constant(pixels)).items()})
+        return kept_regions(tf.nest.map_structure(np.asarray, self._encode(tf.constant(pixels))))
+
+    def encode_at(self, pixels: np.ndarray, boxes: np.ndarray) -> Regions:
+        """One photo's regions at these boxes, in place of the proposer's."""
+        most = most_regions(self.description) - 1  # padded, so that one graph serves every count
+        padded = tf.constant(np.pad(boxes, [(0, most - len(boxes)), (0, 0)])[None], tf.float32)
+        found = self._encode_at(tf.constant(pixels[None]), (padded, tf.sequence_mask([len(boxes)], most)))
+        return kept_regions(tf.nest.map_structure(np.asarray, found))[0]
 
 
 def kept_regions(found: Mapping[str, np.ndarray]) -> list[Regions]:

@@ -23,6 +23,10 @@ class QuantizedEncoder:
         self._lock, self._model = threading.Lock(), b""
         self._idle: list[Any] = []
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker converts a copy of its own."""
+        return type(self), (self._encoder,)
+
     def __call__(self, pixels: np.ndarray) -> list[Regions]:
         with self._lock:
             self._model = self._model or self._convert()

@@ -5,8 +5,6 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
-WHOLE_PHOTO = (0.0, 0.0, 1.0, 1.0)
-
 
 class RegionProposer(Protocol):
     """One with weights also lists them as `variables`, so that exports hold them."""

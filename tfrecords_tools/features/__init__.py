@@ -1,0 +1,1 @@
+"""Imports features that were computed elsewhere."""
