@@ -45,3 +45,50 @@ def write_backbone(folder, size=32, patch=56, seed=0):
     }
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+def write_detector(folder, size=8, queries=6, classes=3, object_bias=0.0):
+    """A DETR with one narrow block in each stage and one layer on each side, with random weights."""
+    random, shapes, gains = np.random.default_rng(0), {}, []
+
+    def dense(name, outputs=size):
+        shapes.update({f"{name}.weight": (outputs, size), f"{name}.bias": (outputs,)})
+
+    def norm(name, *statistics):
+        shapes.update({f"{name}.{part}": (size,) for part in ("weight", "bias", *statistics)})
+        gains.extend([f"{name}.weight", f"{name}.running_var"])
+
+    def convolution(name, norm_name, side, inputs=size):
+        shapes[f"model.backbone.conv_encoder.model.{name}.weight"] = (size, inputs, side, side)
+        norm(f"model.backbone.conv_encoder.model.{norm_name}", "running_mean", "running_var")
+
+    convolution("conv1", "bn1", 7, inputs=3)
+    for block in (f"layer{stage}.0" for stage in range(1, 5)):
+        convolution(f"{block}.downsample.0", f"{block}.downsample.1", 1)
+        for number, side in enumerate([1, 3, 1], 1):
+            convolution(f"{block}.conv{number}", f"{block}.bn{number}", side)
+    for layer, attentions in (("encoder", ["self_attn"]), ("decoder", ["self_attn", "encoder_attn"])):
+        name = f"model.{layer}.layers.0"
+        for part in ["fc1", "fc2", *(f"{kind}.{role}_proj" for kind in attentions for role in ("q", "k", "v", "out"))]:
+            dense(f"{name}.{part}")
+        for part in ["final", *attentions]:
+            norm(f"{name}.{part}_layer_norm")
+    norm("model.decoder.layernorm")
+    dense("class_labels_classifier", classes + 1)
+    for number, outputs in enumerate([size, size, 4]):
+        dense(f"bbox_predictor.layers.{number}", outputs)
+    shapes |= {"model.input_projection.weight": (size, size, 1, 1), "model.input_projection.bias": (size,)}
+    shapes["model.query_position_embeddings.weight"] = (queries, size)
+
+    weights = {
+        name: np.ones(shape) if name in gains else random.normal(0, np.prod(shape[1:] or 100) ** -0.5, shape)
+        for name, shape in shapes.items()
+    }
+    weights["model.query_position_embeddings.weight"] *= 20
+    weights["class_labels_classifier.bias"][0] += object_bias
+    weights["class_labels_classifier.bias"][-1] -= object_bias
+    folder.mkdir(parents=True)
+    save_file({name: values.astype(np.float32) for name, values in weights.items()}, folder / "model.safetensors")
+    config = {"model_type": "detr", "encoder_attention_heads": 2, "encoder_layers": 1, "decoder_layers": 1}
+    (folder / "config.json").write_text(json.dumps(config | {"id2label": dict(enumerate("abc"))}))
+    return str(folder)

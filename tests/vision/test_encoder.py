@@ -95,7 +95,7 @@ def test_an_unreachable_hub_and_an_unknown_name_are_clear_errors(monkeypatch):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
-    with pytest.raises(InputError, match="Cannot download facebook/dinov2-small.*--backbone"):
+    with pytest.raises(InputError, match="Cannot download facebook/dinov2-small.*local folder"):
         Pretrained.find("dinov2-small")
     with pytest.raises(InputError, match="not one of dinov2-small"):
         Pretrained.find("dino")
