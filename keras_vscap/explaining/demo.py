@@ -96,7 +96,7 @@ def _guarded(app: Callable[..., Any]) -> Callable[..., Any]:
     from starlette.responses import PlainTextResponse
 
     async def guard(scope: dict[str, Any], receive: Callable[..., Any], send: Callable[..., Any]) -> None:
-        async def send_with_policy(message: dict[str, Any]) -> None:
+        async def send_with_policy(message: Any) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", []), (b"content-security-policy", POLICY)]
             await send(message)

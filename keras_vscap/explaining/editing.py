@@ -27,7 +27,7 @@ class Edits:
     strength: float = STRENGTH
 
     def __post_init__(self) -> None:
-        if not 1 <= self.strength <= MAX_STRENGTH:
+        if not isinstance(self.strength, int | float) or not 1 <= self.strength <= MAX_STRENGTH:
             raise InputError(f"strength must be from 1 to {MAX_STRENGTH:g}, not {self.strength}.")
         if both := [word for word in self.raised if word in self.suppressed]:
             raise InputError(f"{some_of(map(repr, both))} cannot be both raised and suppressed. Choose one.")

@@ -24,12 +24,13 @@ MOST_COLUMNS, LINE_LETTERS, DPI = 7, 84, 300
 GREY, BAR, EDITED = "#555555", "#4477aa", "#cc3311"
 # Words such as "$5" are text, not formulas. Vector files keep text that can be searched and edited.
 PLAIN_TEXT: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "svg.fonttype": "none"}
+OWN_LAYOUT = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
 def draw_figure(explanation: Explanation, attributes: int) -> Figure:
     shown, unedited = explanation.likeliest(attributes), explanation.unedited
     text = "".join([explanation.caption, unedited.caption if unedited else "", *shown])
-    with matplotlib.rc_context(PLAIN_TEXT | {"font.family": families_for(text), "font.size": 8}):
+    with matplotlib.rc_context(PLAIN_TEXT | {"font.family": families_for(text), "font.size": 8} | OWN_LAYOUT):
         sheet = _Sheet()
         _draw_header(sheet, explanation, shown)
         if unedited:
@@ -54,7 +55,7 @@ class _Sheet:
     """A figure that is filled from the top down, and learns its height last."""
 
     def __init__(self) -> None:
-        self.figure, self.top = Figure(layout="none"), MARGIN
+        self.figure, self.top = Figure(), MARGIN
         self._placed: list[tuple[Axes, float, float, float, float]] = []
 
     def axes(self, left: float, width: float, height: float) -> Axes:

@@ -1,0 +1,50 @@
+from html.parser import HTMLParser
+
+import pytest
+from PIL import Image
+
+from keras_vscap import Scorer
+from keras_vscap.explaining.gallery import write_gallery
+
+REFERENCES = {'"><b>.png': ["a <script>cat</script> sits"], "b.png": ["one dog runs far"], "c.png": ["two birds fly"]}
+RESULTS = {'"><b>.png': "a <script>cat</script> sits", "b.png": "one dog", "c.png": "<i>nothing"}
+
+
+class Parsed(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+    def sources(self):
+        return [attributes[name] for _, attributes in self.tags for name in ("src", "href") if name in attributes]
+
+
+def test_the_command_writes_one_file_with_its_photos_inside(vscap, run, data, tmp_path):
+    assert vscap("evaluate", run, data, "--no-meteor", "--report", tmp_path / "report.html")[0] == 0
+    page = Parsed(tmp_path / "report.html")
+    assert len(page.sources()) == 12 and all(source.startswith("data:image/jpeg") for source in page.sources())
+    assert "Best 6 of 12 by CIDEr" in page.texts and "A red ball on snow" in page.texts
+    assert "no folder" in vscap("evaluate", run, data, "--report", tmp_path / "nowhere/report.html")[2]
+
+
+def test_the_ends_are_shown_as_text_and_a_lost_photo_is_named(tmp_path, caplog):
+    Image.new("RGB", (900, 9)).save(tmp_path / '"><b>.png')
+    write_gallery(tmp_path / "r.html", Scorer(REFERENCES).score(RESULTS), REFERENCES, tmp_path, title="<u>", count=1)
+    page = Parsed(tmp_path / "r.html")
+    assert [text for text in page.texts if text in RESULTS.values()] == 2 * [RESULTS['"><b>.png']] + ["<i>nothing"]
+    assert not {"script", "b", "i", "u"} & {tag for tag, _ in page.tags}
+    assert len(page.sources()) == 1 and "c.png" in caplog.text
+
+
+@pytest.mark.parametrize("photos", [None, "gone"])
+def test_one_image_and_no_photos(tmp_path, caplog, photos):
+    references = {"b.png": REFERENCES["b.png"]}
+    write_gallery(tmp_path / "r.html", Scorer(references).score({"b.png": "one dog"}), references, photos)
+    assert "Best 1 of 1 by ROUGE-L" in Parsed(tmp_path / "r.html").texts and "no photos" in caplog.text
