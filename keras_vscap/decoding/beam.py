@@ -1,7 +1,9 @@
 """Beam search in one graph loop, from ops that every export format has. A beam of one is greedy."""
 
+import math
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -10,6 +12,8 @@ from keras_vscap.decoding.contract import Context, Decoder, climb
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.rules import NEVER, penalties
 from keras_vscap.text import END, PAD, START
+
+CHUNK = 80
 
 
 class Hypotheses(NamedTuple):
@@ -45,7 +49,7 @@ def beam_search(decoder: Decoder, context: Context, styles: tf.Tensor, options: 
     def extend(step: tf.Tensor, beams: _Beams) -> tuple[tf.Tensor, _Beams]:
         outputs, states = climb(decoder, context, rows, beams.last, row_styles, beams.states)
         allowed = tf.nn.log_softmax(decoder.logits(outputs)) + penalties(beams.tokens, step, size, options)
-        gains, words = tf.math.top_k(allowed, branches)  # [rows, branches]
+        gains, words = likeliest(allowed, branches)  # [rows, branches]
 
         # A finished row has one branch: padding, for free.
         running = beams.running[:, None]
@@ -77,3 +81,16 @@ def beam_search(decoder: Decoder, context: Context, styles: tf.Tensor, options: 
     _, beams = tf.while_loop(unfinished, extend, (tf.constant(0), beams))
     tokens, scores = tf.reshape(beams.tokens, [-1, width, steps]), tf.reshape(beams.scores, [-1, width])
     return Hypotheses(tokens[:, : options.n_best], scores[:, : options.n_best])
+
+
+def likeliest(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """`top_k`, which is slow on long rows, run only on the chunks of each row that have the highest maxima."""
+    chunks = math.ceil(scores.shape[1] / CHUNK)
+    if chunks < 4 * count:
+        return tf.math.top_k(scores, count)
+    padding = [[0, 0], [0, chunks * CHUNK - scores.shape[1]]]
+    chunked = tf.reshape(tf.pad(scores, padding, constant_values=100 * NEVER), [-1, CHUNK])
+    best = tf.math.top_k(tf.reshape(tf.reduce_max(chunked, axis=1), [-1, chunks]), count).indices  # [rows, count]
+    rows = tf.range(keras.ops.shape(scores)[0])[:, None]
+    values, places = tf.math.top_k(tf.reshape(tf.gather(chunked, best + chunks * rows), [-1, count * CHUNK]), count)
+    return values, tf.gather(tf.reshape(best, [-1]), places // CHUNK + count * rows) * CHUNK + places % CHUNK

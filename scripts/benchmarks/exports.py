@@ -1,19 +1,18 @@
 """Exports a model in each format, and measures how well the exports agree with it and how fast they are.
 
-python scripts/benchmarks/exports.py agreement MODEL DATA OUT [--other-photos DIR] [--only NAME,NAME]
-python scripts/benchmarks/exports.py speed OUT PHOTO
-python scripts/benchmarks/exports.py memory OUT PHOTO_DIR [--calls 10000]
+python -m scripts.benchmarks.exports agreement MODEL DATA OUT [--other-photos DIR] [--only NAME,NAME]
+python -m scripts.benchmarks.exports speed OUT PHOTO
+python -m scripts.benchmarks.exports memory OUT PHOTO_DIR [--calls 10000]
 """
 
 import argparse
 import itertools
-import statistics
 import subprocess
 import sys
-import timeit
 from pathlib import Path
 
 from keras_vscap import Scorer, load_model
+from scripts.benchmarks.timing import median_ms
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.photos import find_photos, load_photo
 
@@ -48,11 +47,6 @@ print(f"{milliseconds:.0f} ms on one thread, {peak:.0f} MB at the peak")
 """
 
 
-def median_seconds(function, repeats):
-    function()
-    return statistics.median(timeit.repeat(function, number=1, repeat=repeats))
-
-
 def agreement(arguments):
     model, manifest = load_model(arguments.model), Manifest.read(arguments.data)
     scorer = Scorer({entry.image: entry.captions for entry in manifest.entries("test")})
@@ -81,14 +75,14 @@ def speed(arguments):
     for path in (arguments.out / name for name in EXPORTS if name != "served"):
         alone = subprocess.run([sys.executable, "-c", ONE_THREAD, path], input=pixels, capture_output=True, check=True)
         command = [Path(sys.executable).with_name("vscap"), "caption", "--model", path, arguments.photo]
-        seconds = median_seconds(lambda: subprocess.check_output(command), 3)  # noqa: B023
+        seconds = median_ms(lambda: subprocess.check_output(command), 3) / 1000  # noqa: B023
         print(
             f"{path.name}: {path.stat().st_size / 1e6:.1f} MB, {alone.stdout.decode().strip()}, command {seconds:.2f} s"
         )
     served = load_model(arguments.out / "served")
     for batch in (1, 8, 32):
         inputs = {"image_bytes": [arguments.photo.read_bytes()] * batch}
-        seconds = median_seconds(lambda: served.predict("serving_default", inputs), max(3, 20 // batch))  # noqa: B023
+        seconds = median_ms(lambda: served.predict("serving_default", inputs), max(3, 20 // batch)) / 1000  # noqa: B023
         print(f"served, batch {batch}: {1000 * seconds:.0f} ms, {batch / seconds:.1f} photos a second")
 
 

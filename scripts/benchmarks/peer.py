@@ -1,4 +1,4 @@
-"""Times ImageCaptioning.pytorch's UpDown model for `steps.py`, in an environment that has PyTorch.
+"""Times ImageCaptioning.pytorch's UpDown model, and the backbone, in an environment that has PyTorch.
 
 Its batches are already in memory, so unlike ours its times leave out reading the data.
 """
@@ -6,24 +6,21 @@ Its batches are already in memory, so unlike ours its times leave out reading th
 import contextlib
 import json
 import pickle
-import statistics
 import sys
 import tempfile
-import timeit
 from collections import defaultdict
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
+from timing import median_ms
+from transformers import AutoModel
 
 sys.path[:0] = sys.argv[1:3]
-MAX_LENGTH = 16
-
-
-def median_ms(function, repeats):
-    function()
-    return 1000 * statistics.median(timeit.repeat(function, number=1, repeat=repeats))
+PHOTOS, MAX_LENGTH = Path(sys.argv[3]), 16
 
 
 def document_frequencies(references):
@@ -78,6 +75,19 @@ class Peer:
         self.model(regions.mean(1), regions, None, opt={"beam_size": 3, "sample_n": 1}, mode="sample")
 
 
+@torch.inference_mode()
+def encoding_ms():
+    """For each photo, at the better of two batch sizes, once the model is loaded."""
+    backbone, photos = AutoModel.from_pretrained("facebook/dinov2-small"), sorted(PHOTOS.iterdir())[:32]
+
+    def encode(batch_size):
+        for start in range(0, len(photos), batch_size):
+            pixels = [Image.open(path).convert("RGB").resize((224, 224)) for path in photos[start : start + batch_size]]
+            backbone(torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2) / 255)
+
+    return min(median_ms(partial(encode, batch_size), 1) for batch_size in (2, 16)) / len(photos)
+
+
 def times():
     from captioning.utils import rewards
 
@@ -88,10 +98,11 @@ def times():
         Path("data/frequencies.p").write_bytes(pickle.dumps(document_frequencies(references)))
         rewards.CiderD_scorer = import_module("pyciderevalcap.ciderD.ciderD").CiderD(df="frequencies")
     coco, samples = Peer(references, 10_000, 36, 2048), torch.from_numpy(references[1:51].reshape(250, -1))
-    flickr, small_flickr = (Peer(references, 2922, 37, 384, hidden) for hidden in (512, 256))
+    flickr = Peer(references, 2922, 37, 384)
+    epoch = median_ms(lambda: flickr.step(20), 5) / 1000 * 6000 / 20  # without reading or validation
     return {
         "2048³ float32 product": median_ms(lambda: square @ square, 10),
-        "XE step, 50 images": median_ms(lambda: coco.step(50), 3),
+        "XE step, 50 images": median_ms(lambda: coco.step(50), 2),
         "XE step, 10 images": median_ms(lambda: coco.step(10), 5),
         "SCST step, 10 images × 5 samples": median_ms(lambda: coco.step(10, self_critical=True), 5),
         "CIDEr-D reward, 300 captions": median_ms(
@@ -99,8 +110,9 @@ def times():
         ),
         "Beam 3, 1 image": median_ms(lambda: coco.beam(1), 5),
         "Beam 3, 50 images": median_ms(lambda: coco.beam(50), 2),
-        "XE step, Flickr8k's shape, 32 images": median_ms(lambda: flickr.step(32), 3),
-        "The same at hidden size 256": median_ms(lambda: small_flickr.step(32), 3),
+        "XE epoch on Flickr8k": epoch,
+        "To the peer's best validation CIDEr": 7 * epoch,
+        "`prepare`, for each photo": encoding_ms(),
     }
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from keras_vscap.decoding.beam import likeliest
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.sampling import greedy, roll_out, scheduled_sampler
 from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
@@ -116,3 +117,12 @@ def test_scheduled_sampling_keeps_lengths_and_swaps_at_its_rate():
 def test_senseless_options_are_refused(options):
     with pytest.raises(InputError, match=f"{next(iter(options))}"):
         DecodingOptions.of(options)
+
+
+@pytest.mark.parametrize(("size", "count"), [(50, 3), (960, 3), (2923, 1), (2923, 5), (10_001, 12)])
+def test_the_likeliest_words_are_those_of_a_full_sort(size, count):
+    scores = np.random.default_rng(size).normal(-20, 3, (7, size)).astype("f")
+    scores[0, :count], scores[1, -count:] = np.arange(count), np.arange(count)  # all in one chunk
+    values, words = likeliest(tf.constant(scores), count)
+    np.testing.assert_array_equal(words, np.argsort(-scores)[:, :count])
+    np.testing.assert_array_equal(values, -np.sort(-scores)[:, :count])
