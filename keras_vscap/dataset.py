@@ -15,6 +15,7 @@ from tfrecords_tools.pipeline import WHOLE, Batch, Part, read_batches
 
 BATCH_SIZE = 32
 MIN_EPOCH_STEPS = 30
+IMAGES_AT_ONCE = 1024
 
 
 class CaptionDataset:
@@ -90,8 +91,13 @@ class CaptionDataset:
         """Each image's `captions` once, without reading any features. A reward counts its n-grams in these."""
         groups = self.references(split).values()
         captions, counts = [caption for group in groups for caption in group], list(map(len, groups))
-        by_image = tf.data.Dataset.from_tensor_slices(tf.RaggedTensor.from_row_lengths(captions, counts))
-        return by_image.ragged_batch(1024).map(self.schema.vocabulary.encode_groups, num_parallel_calls=2)
+        by_image = tf.RaggedTensor.from_row_lengths(captions, counts)
+
+        @tf.autograph.experimental.do_not_convert
+        def encode(first: tf.Tensor) -> tf.Tensor:
+            return self.schema.vocabulary.encode_groups(by_image[first : first + IMAGES_AT_ONCE])
+
+        return tf.data.Dataset.range(0, len(counts), IMAGES_AT_ONCE).map(encode, num_parallel_calls=2)
 
 
 def _epoch_shape(images: int, batch_size: int) -> tuple[int, int]:

@@ -1,15 +1,17 @@
 """Train a captioner on a prepared data set."""
 
 import argparse
-from pathlib import Path
+import gc
 
 from keras_vscap.model_file import RUN_MODEL
 from keras_vscap.runs.recipe import PRESETS, RECIPES
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import as_path
 from tfrecords_tools.manifest import Manifest
 
 OWN_OPTIONS = ("model", "objective", "init", "preset", "overwrite")
 SHORTCUTS = ("epochs", "seed", "gamma")
+GC_THRESHOLD = 100_000  # at the usual 700, importing and tracing spend seconds on looking for garbage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +38,9 @@ def run(arguments: argparse.Namespace) -> None:
         settings[key] = value
     settings |= {name: value for name in SHORTCUTS if (value := getattr(arguments, name)) is not None}
     Manifest.read(arguments.data)  # a wrong folder is told before TensorFlow loads
+    gc.set_threshold(GC_THRESHOLD)
     from keras_vscap.runs.training import train
 
     best = train(arguments.data, arguments.out, **{name: getattr(arguments, name) for name in OWN_OPTIONS}, **settings)
     score = f", validation CIDEr {best['val_CIDEr']:.1f}" if "val_CIDEr" in best else ""
-    print(f"{Path(arguments.out) / RUN_MODEL}: epoch {best['epoch']}{score}")
+    print(f"{as_path(arguments.out) / RUN_MODEL}: epoch {best['epoch']}{score}")

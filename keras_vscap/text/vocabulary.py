@@ -94,11 +94,15 @@ class Vocabulary:
 
         Each word outside the vocabulary keeps an id of its own, past the vocabulary's size.
         """
-        tokens = tokenizer.split(tf.convert_to_tensor(captions, tf.string), punctuation=self.punctuation)
-        keys = tokenizer.fold(tokens)
+        # Tokens never span a space, so only the distinct pieces between spaces need tokenizing.
+        pieces = tf.strings.split(tf.convert_to_tensor(captions, tf.string), " ")
+        distinct, places = tf.unique(pieces.values)
+        keys = tokenizer.fold(tokenizer.split(distinct, punctuation=self.punctuation))
         known = self._table.lookup(keys.values)
         outside = len(self) + tf.cast(tf.strings.to_hash_bucket_fast(keys.values, OUTSIDE_IDS), tf.int32)
-        ids = keys.with_values(tf.where(known == PAD, outside, known))
+        by_piece = tf.gather(keys.with_values(tf.where(known == PAD, outside, known)), places)
+        splits = tf.gather(by_piece.row_splits, pieces.row_splits)
+        ids = tf.RaggedTensor.from_row_splits(by_piece.values, splits, validate=False)
         is_whole = tf.cast(ids.row_lengths() <= self.max_length, tf.int64)
         ends = tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(is_whole)], END), is_whole)
         return tf.concat([ids[:, : self.max_length], ends], axis=1)

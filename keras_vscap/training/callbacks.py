@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import keras
@@ -28,7 +29,11 @@ class CaptionScores(keras.callbacks.Callback):
     def __init__(self, data: CaptionDataset, split: str = "val", **options: Any) -> None:
         super().__init__()
         self._data, self._split, self._options = data, split, {"beam": 1} | options
-        self._scorer = Scorer(data.references(split))
+        self._references = data.references(split)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._references)
 
     def measure(self, model: keras.Model) -> dict[str, float]:
         scores = self._scorer.score(model.caption_split(self._data.manifest, self._split, **self._options)).scores

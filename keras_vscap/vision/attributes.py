@@ -14,8 +14,10 @@ from tfrecords_tools.pipeline import Batch
 
 logger = logging.getLogger(__name__)
 
-EPOCHS, LEARNING_RATE, DROPOUT = 2, 2e-3, 0.5
-SAMPLE_BATCHES = 16  # for the first statistics, and for each figure in the log
+EPOCHS, LEARNING_RATE, DROPOUT = 2, 2.5e-3, 0.4
+DRAWN_REGIONS = 12  # a step sees these, in place of all but the whole photo
+BIAS_OFFSET = -1.5  # at first, since a word's evidence will raise its chance in a few regions
+SAMPLE_BATCHES, VALIDATION_BATCHES = 16, 32  # the sample gives the first statistics
 LEAST_CHANCE = 1e-6  # float32 cannot tell 1 − 1e-8 from 1
 
 
@@ -71,7 +73,7 @@ def fit_detector(
     counts = sum(_used(batch, word_ids).sum(axis=0) for batch in sample)
     weights = kernel, bias = [
         keras.Variable(np.zeros((size, len(word_ids))), dtype="float32"),
-        keras.Variable(np.log((counts + 0.5) / len(regions)), dtype="float32"),
+        keras.Variable(np.log((counts + 0.5) / len(regions)) + BIAS_OFFSET, dtype="float32"),
     ]
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, EPOCHS * len(train)))
     optimizer.build(weights)
@@ -80,9 +82,12 @@ def fit_detector(
 
     @tf.function(input_signature=signature, autograph=False)
     def step(regions: tf.Tensor, present: tf.Tensor, used: tf.Tensor) -> None:
-        rows = tf.reshape(keras.random.dropout(detector.normalize(regions), DROPOUT, seed=seeds), [-1, size])
+        drawn, log_weights = _draw_regions(tf.shape(present)[1], seeds)
+        regions = keras.random.dropout(detector.normalize(tf.gather(regions, drawn, axis=1)), DROPOUT, seed=seeds)
+        rows = tf.reshape(regions, [-1, size])
         logits = tf.reshape(tf.nn.bias_add(rows @ kernel, bias), [tf.shape(used)[0], -1, len(word_ids)])
-        slopes = tf.reshape(noisy_or_gradient(used, logits, present), [-1, len(word_ids)])
+        slopes = noisy_or_gradient(used, logits + log_weights[:, None], tf.gather(present, drawn, axis=1))
+        slopes = tf.reshape(slopes, [-1, len(word_ids)])
         optimizer.apply([tf.matmul(rows, slopes, transpose_a=True), tf.reduce_sum(slopes, axis=0)])
 
     for batch in itertools.chain(sample, stream):
@@ -90,8 +95,15 @@ def fit_detector(
     for whole, fitted in zip(detector.evidence.weights, weights, strict=True):
         whole.assign(tf.concat([whole.value[..., :first], fitted.value], axis=-1))
     if val is not None:
-        seen, unseen = (precision_at_5(detector, word_ids, part) for part in (sample, val.take(SAMPLE_BATCHES)))
+        seen, unseen = (precision_at_5(detector, word_ids, part) for part in (sample, val.take(VALIDATION_BATCHES)))
         logger.info("Attribute precision at 5: %.2f on training photos, %.2f on validation.", seen, unseen)
+
+
+def _draw_regions(count: tf.Tensor, seeds: keras.random.SeedGenerator) -> tuple[tf.Tensor, tf.Tensor]:
+    """Region 0 and a few others, with the logarithm of how many regions each stands for."""
+    others = 1 + tf.argsort(keras.random.uniform([count - 1], seed=seeds))[:DRAWN_REGIONS]
+    weight = tf.cast((count - 1) / tf.size(others), tf.float32)
+    return tf.pad(others, [[1, 0]]), tf.pad(tf.fill(tf.shape(others), tf.math.log(weight)), [[1, 0]])
 
 
 def precision_at_5(detector: AttributeDetector, word_ids: Sequence[int], batches: Iterable[Batch]) -> float:

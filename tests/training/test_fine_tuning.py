@@ -1,0 +1,121 @@
+"""A trained model learns new words, attributes and styles."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import keras_vscap
+from keras_vscap import CRUR, VSCRUR, VSLSTM, CaptionDataset
+from keras_vscap.models.extending import extend
+from keras_vscap.runs.folder import Keeper
+from keras_vscap.schema import Schema
+from keras_vscap.text import FIRST_WORD, grammar
+from keras_vscap.text.clauses import STYLES
+from keras_vscap.text.usage import survey
+from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from scripts.toy_pictures import write_picture_set
+from tests.toys import toy_model, toy_schema
+
+FRUITS = {"red": "cherry", "green": "lime", "blue": "plum", "yellow": "lemon"}
+
+
+@pytest.fixture(scope="module")
+def fruit(backbone, tmp_path_factory):
+    """The same kind of pictures, in new words, longer captions and the user's own styles."""
+    folder = tmp_path_factory.mktemp("fruit")
+    write_picture_set(folder, (("train", 24),), lambda colour, ground: [f"A {FRUITS[colour]} lies on the {ground}"])
+    header, *rows = (folder / "captions.csv").read_text().splitlines()
+    (folder / "captions.csv").write_text("\n".join([f"{header},style", *(f"{row},Brief" for row in rows)]))
+    keras_vscap.prepare(folder / "captions.csv", folder / "photos", folder / "data", backbone=backbone, grid=2)
+    return folder / "data"
+
+
+@pytest.fixture(autouse=True)
+def no_tagger(monkeypatch):
+    monkeypatch.setattr(grammar, "load_parser", lambda: None)
+
+
+def labelled_model(data, family, **settings):
+    """As if it had been trained where there is a tagger."""
+    schema = CaptionDataset(data).schema
+    tags = {} if family is VSLSTM else {"tags": grammar.TAGS, "word_tags": (1,) * len(schema.vocabulary)}
+    return toy_model(family, replace(schema, styles=tuple(sorted(STYLES)), **tags), **settings)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        (VSLSTM, {"styles": True}),
+        (VSCRUR, {"structure_size": 3}),
+        (CRUR, {"feedback": "tags", "first_state": "attributes"}),
+    ],
+)
+def test_an_extended_model_keeps_all_it_knew(data, fruit, family, settings):
+    old = labelled_model(data, family, **settings)
+    new, _ = extend(old, fruit)
+    assert set(FRUITS.values()) < set(new.attribute_words) and new.schema.styles == (*old.schema.styles, "brief")
+    assert new.schema.vocabulary.max_length == 6
+    assert Schema.from_config(json.loads(json.dumps(new.schema.get_config()))) == new.schema
+
+    batch = next(iter(CaptionDataset(data).batches("val"))) | {"styles": np.ones((24, 2), np.int32)}
+    known = len(old.attribute_words)
+    np.testing.assert_allclose(new.attributes(batch)[:, :known], old.attributes(batch), atol=1e-5)
+    size = len(old.schema.vocabulary)
+    new.to_words.bias.assign(np.where(np.arange(len(new.schema.vocabulary)) < size, new.to_words.bias.numpy(), -1e4))
+    np.testing.assert_allclose(new(batch), old(batch), atol=1e-3)
+
+
+def test_new_words_start_as_likely_as_they_are_and_the_detector_finds_them(run, fruit):
+    model, data = extend(keras_vscap.load_model(run), fruit)
+    batch = next(iter(data.features("train")))
+    chances = model.attributes(batch).numpy()[:, [model.attribute_words.index(name) for name in FRUITS.values()]]
+    named = [list(FRUITS.values()).index(caption.split()[1].decode()) for (caption,) in batch["captions"].to_list()]
+    assert (chances.argmax(axis=1) == named).mean() > 0.5  # twice what chance gives
+    ids, bias = model.schema.vocabulary.ids, model.to_words.bias.numpy()
+    assert bias[ids["lies"]] - bias[ids["lime"]] == pytest.approx(np.log(4), abs=1e-4)
+
+
+def test_fine_tuning_learns_the_new_words_and_resumes(run, fruit, tmp_path, monkeypatch, caplog):
+    def keep_and_stop(self, *arguments):
+        keep(self, *arguments)
+        raise KeyboardInterrupt
+
+    keep, settings = Keeper.keep, {"init": run, "learning_rate": 0.02, "epochs": 3}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Keeper, "keep", keep_and_stop)
+        keras_vscap.train(fruit, tmp_path, **settings)
+    with caplog.at_level("INFO"):
+        keras_vscap.train(fruit, tmp_path, **settings)
+    assert "Resuming after epoch 1" in caplog.text
+    written = keras_vscap.evaluate(tmp_path, fruit, "train", meteor=False).results
+    assert {image: [text] for image, text in written.items()} == CaptionDataset(fruit).references("train")
+
+
+def test_a_model_with_tags_is_fine_tuned_without_the_tagger(data, fruit, tmp_path):
+    old = labelled_model(data, CRUR)
+    old.save_for_use(tmp_path / "old.keras")
+    logs = keras_vscap.train(fruit, tmp_path / "run", init=tmp_path / "old.keras", epochs=1)
+    new = keras_vscap.load_model(tmp_path / "run")
+    assert "tag_accuracy" not in logs and len(new.schema.word_tags) == len(new.schema.vocabulary)
+    assert new.style_id("Brief") == 4 and new.style_id("simple") == old.style_id("simple")
+
+
+def test_a_models_own_data_adds_nothing(run, data, fruit):
+    model = keras_vscap.load_model(run)
+    assert extend(model, data)[0].schema == model.schema
+    tuned, _ = extend(model, fruit)
+    assert extend(tuned, fruit)[0].schema == tuned.schema
+
+
+def test_a_word_is_respelled_only_on_good_evidence():
+    old = Vocabulary.learn(["a ball and a surfer"], TextSettings())
+    new = old.extend(survey(["Ein Ball"] * 5 + ["Surfer"], punctuation=False), TextSettings())
+    assert new.spellings[FIRST_WORD:] == ["a", "and", "Ball", "surfer", "Ein"] and new.max_length == 5
+
+
+def test_a_schema_stored_without_attributes_loads():
+    config = toy_schema().get_config()
+    del config["attributes"]
+    assert Schema.from_config(config) == toy_schema()
