@@ -69,7 +69,7 @@ def _on_loopback() -> Iterator[None]:
     def private_server(*arguments: Any, **options: Any) -> Any:
         server = make_server(*arguments, **options)
         listen = server.add_insecure_port
-        server.add_insecure_port = lambda address: listen(address.replace("[::]", "127.0.0.1"))
+        server.add_insecure_port = lambda address: listen(address.replace("[::]", "localhost"))
         return server
 
     # Workers inherit the variable, without which gRPC would look for localhost through any proxy.

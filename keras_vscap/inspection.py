@@ -8,16 +8,16 @@ from typing import Any
 from keras_vscap import model_file
 from tfrecords_tools.captions import Columns, read_captions
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike
+from tfrecords_tools.files import PathLike, as_path, local_copy
 from tfrecords_tools.manifest import FORMAT_VERSION, MANIFEST_NAME, SHARD_FOLDER, SPLITS, Manifest
 
 
 def inspect(path: PathLike, columns: Columns | None = None) -> dict[str, Any]:
-    path = Path(path)
+    path = as_path(path)
     if _is_dataset(path):
         return _dataset_facts(Manifest.read(path))
     if _is_model(path):
-        return _model_facts(model_file.locate(path))
+        return _model_facts(local_copy(model_file.locate(path)))
     file = read_captions(path, columns or Columns())
     splits = {caption.image: caption.split for caption in file.captions}
     return {
@@ -33,7 +33,7 @@ def inspect(path: PathLike, columns: Columns | None = None) -> dict[str, Any]:
 
 def list_captions(path: PathLike, columns: Columns | None = None) -> Iterator[tuple[str, str]]:
     """Each image and caption of a caption file or a data set, in order."""
-    path = Path(path)
+    path = as_path(path)
     if _is_model(path):
         raise InputError(f"{path} is a model. Only caption files and data sets have captions to list.")
     if _is_dataset(path):

@@ -7,7 +7,7 @@ from keras_vscap import model_file
 from keras_vscap.runtime import runtime_for
 from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike
+from tfrecords_tools.files import PathLike, local_copy
 
 DEFAULT_MODEL = "default"
 ModelSource: TypeAlias = PhotoCaptioner | PathLike
@@ -37,7 +37,7 @@ def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCap
 def _open(model: ModelSource) -> PhotoCaptioner:
     if isinstance(model, PhotoCaptioner):
         return model
-    path = model_file.locate(model)
+    path = local_copy(model_file.locate(model))
     if runtime := runtime_for(path):
         return runtime(path)
     model_file.read_config(path)  # a wrong file is told before TensorFlow loads

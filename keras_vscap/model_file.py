@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike
+from tfrecords_tools.files import PathLike, as_path
 
 FORMAT_VERSION = 1
 RUN_MODEL = "model.keras"
@@ -15,7 +15,7 @@ MAX_CONFIG_BYTES = 256 * 2**20
 
 def locate(model: PathLike) -> Path:
     """A run folder stands for its best model."""
-    path = Path(model)
+    path = as_path(model)
     if (path / RUN_MODEL).is_file():
         return path / RUN_MODEL
     if not path.exists():

@@ -4,13 +4,12 @@ import json
 import logging
 import reprlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from tfrecords_tools.captions import Caption
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.files import PathLike
+from tfrecords_tools.files import PathLike, as_path
 from tfrecords_tools.splits import ImageIndex
 
 logger = logging.getLogger(__name__)
@@ -23,7 +22,7 @@ MAX_COORDINATE = 1e9
 
 def read_boxes(path: PathLike, captions: Sequence[Caption], most: int) -> Boxes:
     """The boxes of each captioned photo that the file lists, under the photo's name in the captions."""
-    text = read_text(Path(path))
+    text = read_text(as_path(path))
     try:
         pairs = json.loads(text, object_pairs_hook=tuple)  # a dict would lose a repeated photo
     except (ValueError, RecursionError) as error:

@@ -8,7 +8,7 @@ from official.vision.data.tfrecord_lib import convert_to_feature
 
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Entry
-from tfrecords_tools.records import STORED_TYPE, Regions
+from tfrecords_tools.records import STORED_TYPE, Regions, rounded
 
 
 def serialize(entry: Entry, regions: Regions) -> bytes:
@@ -18,7 +18,7 @@ def serialize(entry: Entry, regions: Regions) -> bytes:
         "image": [entry.image.encode()],
         "captions": [caption.encode() for caption in entry.captions],
         "styles": [style.encode() for style in entry.styles],
-        "regions": [regions.vectors.astype(STORED_TYPE).tobytes()],
+        "regions": [rounded(regions.vectors).tobytes()],
         "boxes": [regions.boxes.astype("<f4").tobytes()],
     }
     features = {name: convert_to_feature(values, "bytes_list") for name, values in fields.items()}

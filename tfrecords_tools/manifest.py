@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike, write_text
+from tfrecords_tools.files import PathLike, as_path, write_text
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
@@ -62,7 +62,7 @@ class ShardIndex:
             raise InputError(f"{path} is missing or damaged. Run `vscap prepare` again to mend it.") from error
 
     def write(self, folder: Path) -> None:
-        write_text(self.shard.index_path(folder), json.dumps(asdict(self), ensure_ascii=False))
+        write_text(self.shard.index_path(folder), json.dumps(self, default=vars, ensure_ascii=False))
 
 
 @dataclass(frozen=True)
@@ -76,14 +76,14 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: PathLike) -> "Manifest":
-        path = Path(folder) / MANIFEST_NAME
+        path = as_path(folder) / MANIFEST_NAME
         if not path.is_file():
             raise InputError(f"{folder} is not a finished data set. Make one with `vscap prepare`.")
         try:
             stored = json.loads(path.read_bytes())
             version = stored.pop("format_version")
             if version <= FORMAT_VERSION:
-                return cls(Path(folder), **stored | {"shards": [Shard(**s) for s in stored["shards"]]})
+                return cls(path.parent, **stored | {"shards": [Shard(**s) for s in stored["shards"]]})
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"{path} is damaged. Run `vscap prepare --overwrite` to mend it.") from error
         raise InputError(f"{folder} has data set format {version}, which is too new. Upgrade keras-vscap.")

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -15,6 +16,7 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from tfrecords_tools.captions.names import loose_name, photos_under, tidy_name
 from tfrecords_tools.errors import InputError, some_of
+from tfrecords_tools.files import as_path, is_local
 
 Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -60,7 +62,7 @@ def _open(photo: Photo, size: int | None) -> Image.Image:
     name = os.fspath(photo) if isinstance(photo, str | os.PathLike) else "The photo"
     try:
         if isinstance(photo, str | os.PathLike | bytes):
-            with _seekable(photo) as file:
+            with open_bytes(photo) as file:
                 return _from_file(file, size)
         image = photo if isinstance(photo, Image.Image) else Image.fromarray(_pixels(np.asarray(photo)))
         _check_size(image)
@@ -80,11 +82,11 @@ def _open(photo: Photo, size: int | None) -> Image.Image:
         raise InputError(f"{name} is cut off or damaged ({cause}). Replace it with a whole copy.") from error
 
 
-def _seekable(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
+def open_bytes(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
     if isinstance(photo, bytes):
         return io.BytesIO(photo)
-    path = Path(photo)
-    return io.BytesIO(path.read_bytes()) if path.is_fifo() else path.open("rb")
+    path = as_path(photo)
+    return path.open("rb") if is_local(path) and not path.is_fifo() else io.BytesIO(path.read_bytes())
 
 
 def _from_file(file: BinaryIO, size: int | None) -> Image.Image:
@@ -201,15 +203,16 @@ class PhotoFolder:
     """Finds the photos that a caption file names."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder)
+        self.folder = as_path(folder)
         if not self.folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give the folder that holds the photos.")
 
     def locate(self, name: str) -> Path:
         """The file of this name, or the only one that differs in case, accent encoding or extension."""
         relative = self._inside(name)
-        if os.path.isfile(self.folder / relative):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-            return self.folder / relative
+        with suppress(OSError):  # an overlong name
+            if (self.folder / relative).is_file():
+                return self.folder / relative
         matches = self._by_loose_name.get(loose_name(relative), [])
         if len(matches) > 1:
             raise InputError(f"{name} could be {some_of(matches)}. Write its name in full.")

@@ -17,6 +17,12 @@ class Regions(NamedTuple):
     boxes: np.ndarray  # [regions, 4]: left, top, right and bottom, as shares of the photo's sides
 
 
+def rounded(vectors: np.ndarray) -> np.ndarray:
+    """In the stored type. NumPy's own conversion takes five times as long."""
+    with tf.device("CPU"):
+        return tf.cast(vectors, tf.as_dtype(STORED_TYPE)).numpy().astype(STORED_TYPE, copy=False)
+
+
 def parse(records: tf.Tensor, feature_size: int) -> dict[str, tf.Tensor]:
     """Parses a batch. Regions are padded and masked; captions and styles stay ragged text."""
     one, many = (tf.io.FixedLenFeature([], tf.string), tf.io.RaggedFeature(tf.string, row_splits_dtype=tf.int64))
@@ -46,7 +52,7 @@ def as_batch(images: Sequence[Regions]) -> dict[str, tf.Tensor]:
         return tf.RaggedTensor.from_row_lengths(np.concatenate(parts, dtype=np.float32), counts).to_tensor()
 
     return {
-        "regions": padded([regions.vectors.astype(STORED_TYPE) for regions in images]),
+        "regions": padded([rounded(regions.vectors) for regions in images]),
         "boxes": padded([regions.boxes for regions in images]),
         "mask": tf.sequence_mask(counts),
     }

@@ -4,14 +4,14 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import tensorflow as tf
 
 from tfrecords_tools import examples
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import replacing
+from tfrecords_tools.files import replacing, visible_entries
 from tfrecords_tools.manifest import SHARD_FOLDER, Entry, Shard, ShardIndex, is_whole
 from tfrecords_tools.records import Regions
 from tfrecords_tools.sources import FeatureSource
@@ -23,7 +23,7 @@ ShardPlan = tuple[str, Sequence[Entry]]  # a split, and what one shard of it is 
 
 def shard_name(split: str, entries: Sequence[Entry], source: FeatureSource) -> str:
     """Named after its contents, so that a finished shard is known again and no other is overwritten."""
-    contents = json.dumps([source.description["identity"], [asdict(entry) for entry in entries]])
+    contents = json.dumps([source.description["identity"], [vars(entry) for entry in entries]])
     return f"{split}-{hashlib.sha256(contents.encode()).hexdigest()[:16]}"
 
 
@@ -35,10 +35,11 @@ class ShardStore:
         self._source = source
         self._finished: set[str] = set()
         self._places: dict[str, tuple[Path, int, int]] = {}  # digest -> file, offset, length
-        (folder / SHARD_FOLDER).mkdir(exist_ok=True)
-        for path in sorted((folder / SHARD_FOLDER).glob("[!.]*.json")):
-            with suppress(InputError):  # a damaged shard is written again
-                self._adopt(ShardIndex.read(path))
+        (folder / SHARD_FOLDER).mkdir(parents=True, exist_ok=True)
+        for name in visible_entries(folder / SHARD_FOLDER):
+            if name.endswith(".json"):
+                with suppress(InputError):  # a damaged shard is written again
+                    self._adopt(ShardIndex.read(folder / SHARD_FOLDER / name))
 
     def _adopt(self, index: ShardIndex) -> None:
         if index.features != self._source.description["identity"] or not _is_intact(index.shard, self._folder):

@@ -12,7 +12,7 @@ from tfrecords_tools.boxes import Boxes
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Entry
-from tfrecords_tools.photos import Photo, PhotoFolder, load_photo, open_photo
+from tfrecords_tools.photos import Photo, PhotoFolder, load_photo, open_bytes, open_photo
 from tfrecords_tools.records import Regions
 
 ENCODING_THREADS = 3  # one decodes while others keep the cores busy
@@ -76,8 +76,8 @@ class EncodedPhotos:
 
     def digest(self, image: str, image_id: int | str | None) -> str:
         try:
-            with self._folder.locate(image).open("rb") as photo:
-                return hashlib.file_digest(photo, "sha256").hexdigest()[:32]
+            with open_bytes(self._folder.locate(image)) as photo:
+                return hashlib.file_digest(photo, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
         except OSError as error:
             raise InputError(f"{image} cannot be read: {error.strerror}") from error
 

@@ -14,6 +14,7 @@ from tfrecords_tools.captions.names import CAPTION_NUMBER, is_photo_name, loose_
 from tfrecords_tools.captions.rows import split_rows
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
+from tfrecords_tools.files import as_path
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def _from_lists(
         raise InputError(f"There is no split called {some_of(unknown)}. Use train, val or test.")
     index = ImageIndex(captions)
     listed = _one_split_each(
-        (image, name) for name, path in lists.items() for image in _listed_images(Path(path), index)
+        (image, name) for name, path in lists.items() for image in _listed_images(as_path(path), index)
     )
     if "train" not in listed.values():
         return {image: listed.get(image, "train") for image in images}

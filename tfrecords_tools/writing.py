@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from tfrecords_tools.captions import Caption
 from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.files import PathLike, sole_writer, visible_entries
+from tfrecords_tools.files import PathLike, as_path, sole_writer, visible_entries
 from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, Shard
 from tfrecords_tools.shards import ShardPlan, ShardStore, shard_name
 from tfrecords_tools.sources import BOXES_MARK, FeatureSource
@@ -70,7 +70,7 @@ def write_dataset(
                 shards.append(index.shard)
                 skipped |= index.skipped
         _require_most(skipped, len(splits))
-        photos = source.photos and str(Path(source.photos).resolve())
+        photos = source.photos and str(as_path(source.photos).resolve())
         manifest = Manifest(
             folder, source.description, shards, photos, skipped, sources["train"].description["identity"]
         )
@@ -85,7 +85,7 @@ def write_dataset(
 
 
 def check_destination(out: PathLike) -> Path:
-    folder = Path(out)
+    folder = as_path(out)
     if (present := visible_entries(folder)) and not _is_ours(folder):
         raise InputError(f"{folder} holds other files ({some_of(present)}). Choose a new or empty --out.")
     return folder

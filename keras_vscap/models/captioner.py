@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import tensorflow as tf
@@ -18,7 +17,7 @@ from keras_vscap.settings import Settings, bounded
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.vision.attributes import AttributeDetector, fit_detector
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike, replacing
+from tfrecords_tools.files import PathLike, as_path, replacing
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.photos import Photo
 from tfrecords_tools.records import Regions, as_batch
@@ -112,7 +111,7 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
         """Saves without the optimizer, which is twice the model's size. The file is whole or absent."""
         uncompiled = self.from_config(self.get_config())
         uncompiled.set_weights(self.get_weights())
-        with replacing(Path(path)) as draft:
+        with replacing(as_path(path)) as draft:
             uncompiled.save(draft)
 
     def get_config(self) -> dict[str, Any]:

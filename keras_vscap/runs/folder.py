@@ -1,7 +1,6 @@
 """A run's files: the best model, the settings, the history, and what resuming needs."""
 
 import json
-import shutil
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from keras_vscap.model_file import RUN_MODEL
 from keras_vscap.runs.curves import draw_curves
 from keras_vscap.training.callbacks import Logs
 from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.files import replacing, visible_entries, write_text
+from tfrecords_tools.files import local_copy, remove, replacing, visible_entries, write_text
 
 MONITOR = "val_CIDEr"
 
@@ -51,7 +50,7 @@ class RunFolder:
     def _clear(self) -> None:
         for path in (self._summary, self._checkpoint, self._history, self._curves, self.model):
             path.unlink(missing_ok=True)
-        shutil.rmtree(self.logs, ignore_errors=True)
+        remove(self.logs)
 
     @property
     def summary(self) -> Logs | None:
@@ -70,7 +69,7 @@ class RunFolder:
     def restore(self, model: keras.Model) -> list[Logs]:
         """Puts back the weights, the optimizer and the random state, and returns the history."""
         try:
-            with np.load(self._checkpoint, allow_pickle=False) as stored:
+            with np.load(local_copy(self._checkpoint), allow_pickle=False) as stored:
                 for number, variable in enumerate(training_state(model)):
                     variable.assign(stored[f"arr_{number}"])
                 return json.loads(stored["history"].item())

@@ -4,7 +4,6 @@ import logging
 import math
 from contextlib import nullcontext
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -24,7 +23,7 @@ from keras_vscap.training.optimizer import FusedAdam, WarmUpAndDecay, staircase
 from keras_vscap.training.self_critical import SelfCritical
 from keras_vscap.training.team import StopWithChief, Team
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike, sole_writer
+from tfrecords_tools.files import PathLike, as_path, local_copy, sole_writer
 from tfrecords_tools.pipeline import Part
 
 logger = logging.getLogger(__name__)
@@ -57,12 +56,13 @@ def train(
     if init is None and objective == "scst":
         raise InputError("SCST refines a trained model. Give it one with --init.")
     source = None if init is None else model_file.locate(init)
-    if source and source.resolve().parent == Path(out).resolve():
+    if source and source.resolve().parent == as_path(out).resolve():
         raise InputError("The run would replace the model that it starts from. Choose another --out.")
+    source = source and local_copy(source)
     if source and model and model_file.read_config(source)[0] != family.__name__:
         raise InputError(f"{init} is not a {model} model. Leave --model out with --init.")
 
-    team, folder = Team(strategy), RunFolder(Path(out))
+    team, folder = Team(strategy), RunFolder(as_path(out))
     keras.utils.set_random_seed(recipe.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
     start = (
         trained_model(source, data, recipe, settings) if source else new_model(family, data, recipe, presets, settings)

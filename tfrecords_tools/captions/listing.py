@@ -2,19 +2,19 @@
 
 import json
 import os
-from pathlib import Path
 
 from tfrecords_tools.captions.entries import Caption, Entry, Source, collect
 from tfrecords_tools.captions.json_files import looks_like_json
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import as_path
 
 LOOKED_FOR = "COCO's images, each with a file_name and an id, or one photo name on each line"
 
 
 def read_photo_list(path: str | os.PathLike[str]) -> list[Caption]:
     """Each photo in the test split, with an empty caption."""
-    text = read_text(Path(path))
+    text = read_text(as_path(path))
     try:
         if looks_like_json(text):
             photos = [(image["file_name"], image.get("id")) for image in json.loads(text)["images"]]

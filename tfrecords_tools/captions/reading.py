@@ -2,7 +2,6 @@
 
 import logging
 import os
-from pathlib import Path
 
 from tfrecords_tools.captions.columns import Columns
 from tfrecords_tools.captions.entries import CaptionFile, Source, collect
@@ -11,6 +10,7 @@ from tfrecords_tools.captions.sidecars import read_sidecars
 from tfrecords_tools.captions.tables import read_table
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
+from tfrecords_tools.files import as_path
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def read_captions(
     A few unusable rows are skipped with one warning; when most are, it is an `InputError`.
     An empty caption is unusable unless `keep_empty` is set, as it should be for a system's results.
     """
-    path = Path(path)
+    path = as_path(path)
     try:
         path = next((path / name for name in FOLDER_METADATA if (path / name).is_file()), path)
     except OSError as error:

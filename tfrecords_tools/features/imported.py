@@ -16,7 +16,7 @@ from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.features.arrays import DAMAGE, scan_arrays
 from tfrecords_tools.features.places import MAX_REGIONS, Place, digest_of, key_of
 from tfrecords_tools.features.tsv import scan_tsv
-from tfrecords_tools.files import PathLike
+from tfrecords_tools.files import PathLike, as_path, is_local
 from tfrecords_tools.manifest import IMPORTED, Entry
 from tfrecords_tools.records import WHOLE_PHOTO, Regions
 
@@ -39,7 +39,7 @@ class ImportedFeatures:
     def __init__(self, paths: Sequence[PathLike], captions: Sequence[Caption], name: str = IMPORTED) -> None:
         rows = {row.image: row for row in captions}
         namings = [_keys(rows, naming) for naming in NAMINGS]
-        found = _scan([Path(path) for path in paths], {key for keys in namings for key in keys})
+        found = _scan([as_path(path) for path in paths], {key for keys in namings for key in keys})
         keys = max(namings, key=lambda keys: len(keys.keys() & found.keys()))
         self._places = {image: found[key] for key, image in keys.items() if key in found}
         whole = [place for place in self._places.values() if isinstance(place, Place)]
@@ -81,6 +81,8 @@ def _keys(rows: dict[str, Caption], naming: Callable[[Caption], object]) -> dict
 
 
 def _scan(paths: Sequence[Path], wanted: Container[str]) -> dict[str, Place | InputError]:
+    if remote := [path for path in paths if not is_local(path)]:
+        raise InputError(f"Feature files must be local or mounted, and {some_of(remote)} is not. Copy it here.")
     if missing := [path for path in paths if not path.is_file() and not path.is_dir()]:
         raise InputError(f"There is no file or folder at {some_of(missing)}. Check the path.")
     found: dict[str, Place | InputError] = {}
