@@ -49,8 +49,8 @@ def _is_dataset(path: Path) -> bool:
 
 
 def _is_model(path: Path) -> bool:
-    inside = (model_file.RUN_MODEL, "saved_model.pb", "[0-9]*/saved_model.pb")
-    return path.suffix.lower() in (".keras", ".tflite", ".onnx") or any(any(path.glob(name)) for name in inside)
+    is_shipped = str(path) in model_file.SHIPPED and not path.is_file()
+    return is_shipped or path.suffix.lower() in (".keras", ".tflite", ".onnx") or model_file.holds_model(path)
 
 
 def _dataset_facts(manifest: Manifest) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, local_copy
 
-DEFAULT_MODEL = "default"
 ModelSource: TypeAlias = PhotoCaptioner | PathLike
 Models: TypeAlias = ModelSource | Sequence[ModelSource] | None  # None is the shipped default
 
@@ -19,7 +18,7 @@ def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCap
 
     `backbone` is a local copy of a Keras model's backbone. A model that is open already is returned as it is.
     """
-    model = DEFAULT_MODEL if model is None else model
+    model = model_file.SHIPPED["default"] if model is None else model
     sources = [model] if isinstance(model, ModelSource) else list(model)
     if not sources:
         raise InputError("The list of models is empty. Give at least one.")

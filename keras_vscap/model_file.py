@@ -9,18 +9,31 @@ from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path
 
 FORMAT_VERSION = 1
-RUN_MODEL = "model.keras"
+RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
 MAX_CONFIG_BYTES = 256 * 2**20
+SHIPPED_FOLDER = Path(__file__).resolve().parents[1] / "saved_models"
+SHIPPED = {name: SHIPPED_FOLDER / f"{name}.keras" for name in ("default", "mobile")}
+EXAMPLE_PHOTO = SHIPPED_FOLDER / "example.jpg"
 
 
 def locate(model: PathLike) -> Path:
-    """A run folder stands for its best model."""
+    """A run folder stands for its best model. A user's own model goes before a shipped one of its name."""
     path = as_path(model)
     if (path / RUN_MODEL).is_file():
         return path / RUN_MODEL
+    if model in SHIPPED and not path.is_file() and not holds_model(path):
+        return SHIPPED[str(model)]
     if not path.exists():
-        raise InputError(f"There is no model at {model}. Give a run folder, a .keras file or an exported model.")
+        raise InputError(
+            f"There is no model at {model}. Give a run folder, a .keras file, an exported model, "
+            f"or one of: {', '.join(SHIPPED)}."
+        )
     return path
+
+
+def holds_model(folder: Path) -> bool:
+    """A run, even one that has kept no model yet, or a SavedModel."""
+    return any(any(folder.glob(name)) for name in (RUN_MODEL, RUN_SETTINGS, "saved_model.pb", "[0-9]*/saved_model.pb"))
 
 
 def read_config(path: Path) -> tuple[str, dict[str, Any]]:

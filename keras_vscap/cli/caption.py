@@ -8,6 +8,7 @@ from pathlib import Path
 from keras_vscap.caption_files import check_unwritten, sidecars_of, write_table
 from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
 from keras_vscap.decoding.options import Candidate
+from keras_vscap.model_file import EXAMPLE_PHOTO
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import write_text
 
@@ -15,7 +16,8 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("photos", nargs="+", metavar="PHOTO_OR_DIR")
+    parser.add_argument("photos", nargs="*", metavar="PHOTO_OR_DIR")
+    parser.add_argument("--example", action="store_true", help="caption the picture that comes with the package")
     add_model_argument(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--n-best", type=int, metavar="N", help="give N captions for each photo")
@@ -30,7 +32,9 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.loading import load_model
     from tfrecords_tools.photos import find_photos
 
-    options, photos = decoding_options_from(arguments), find_photos(arguments.photos)
+    options, photos = decoding_options_from(arguments), find_photos(arguments.photos) + [EXAMPLE_PHOTO] * arguments.example
+    if not photos and not arguments.photos:
+        raise InputError("Name a photo or a folder of photos, or add --example.")
     if not photos:
         raise InputError(f"There are no photos in {some_of(arguments.photos)}.")
     sidecars = sidecars_of(photos) if arguments.txt else {}

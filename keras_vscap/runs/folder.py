@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_vscap.model_file import RUN_MODEL
+from keras_vscap.model_file import RUN_MODEL, RUN_SETTINGS
 from keras_vscap.runs.curves import draw_curves
 from keras_vscap.training.callbacks import Logs
 from tfrecords_tools.errors import InputError, some_of
@@ -22,7 +22,7 @@ class RunFolder:
         self.path = path
         self.model = path / RUN_MODEL
         self.logs = path / "tensorboard"
-        self._settings = path / "settings.json"
+        self._settings = path / RUN_SETTINGS
         self._history = path / "history.json"
         self._curves = path / "curves.png"
         self._checkpoint = path / "checkpoint.npz"

@@ -22,6 +22,7 @@ from tfrecords_tools.pipeline import Batch
 
 PLAIN = DecodingOptions()
 LABELLED_XE_WEIGHT = 0.05
+REMINDERS = 2  # captions for each image, which is enough to keep styles and tags
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class SelfCritical:
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
         xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight
         if xe_weight:
-            reference_loss = CrossEntropy()(decoder, batch, turn)["loss"].value
+            some = _some_captions(batch, turn.seed) if self.xe_weight is None else batch
+            reference_loss = CrossEntropy()(decoder, some, turn)["loss"].value
             loss = Mean(loss.total + xe_weight * reference_loss * loss.count, loss.count)
         logs = {
             "loss": loss,
@@ -88,6 +90,12 @@ class SelfCritical:
             return (tf.reduce_sum(rewards, 1, keepdims=True) - rewards) / (self.samples - 1)
         no_style = tf.zeros([context.images, 1], tf.int32)
         return judge(roll_out(decoder, context, no_style, greedy, PLAIN).tokens)
+
+
+def _some_captions(batch: Batch, seed: tf.Tensor) -> Batch:
+    places = tf.argsort(tf.random.stateless_uniform(tf.shape(batch["captions"])[1:2], seed))[:REMINDERS]
+    by_caption = batch.keys() & {"captions", "styles", "tags", "is_reference"}
+    return batch | {name: tf.gather(batch[name], places, axis=1) for name in by_caption}
 
 
 def _ends_badly(captions: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:

@@ -15,7 +15,7 @@ import keras
 import keras_vscap
 from keras_vscap.metrics import Scorer
 
-SCHEDULE = {"epochs": 3, "learning_rate": 5e-3, "embedding_size": 128, "hidden_size": 128}
+SCHEDULE = {"epochs": 2, "learning_rate": 5e-3, "embedding_size": 128, "hidden_size": 128}
 VS_LSTM = SCHEDULE | {"region_size": 128, "attention_size": 64}
 CRUR = SCHEDULE | {"model": "crur", "context_size": 144}
 SCST = {"objective": "scst", "epochs": 1, "learning_rate": 1e-3}
@@ -41,8 +41,8 @@ EXPERIMENTS = {
     "deep": Experiment(CRUR | {"decoder": "deep"}, "crur"),
     **{f"feedback-{kind}": Experiment(CRUR | {"feedback": kind}, "crur") for kind in ("mlp", "memory", "tags")},
     "own-mean": Experiment(CRUR | {"normalization": "image"}, "crur"),
-    "hadamard": Experiment({"model": "hadamard", "epochs": 3}, "crur"),
-    "hadamard-direct": Experiment({"model": "hadamard", "epochs": 3, "snap": False}, "hadamard"),
+    "hadamard": Experiment({"model": "hadamard", "epochs": 2}, "crur"),
+    "hadamard-direct": Experiment({"model": "hadamard", "epochs": 2, "snap": False}, "hadamard"),
 }
 
 
