@@ -3,23 +3,18 @@
 import logging
 import pickle
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
 from keras_vscap.extras import import_extra
+from keras_vscap.local_runner import LOCAL_OPTIONS, run_locally
 from tfrecords_tools.errors import InputError
 
 if TYPE_CHECKING:
     from tfrecords_tools.shards import ShardPlan, ShardStore
 
 logger = logging.getLogger(__name__)
-
-# Beam's own default, DirectRunner, downloads a program and runs it.
-LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
-LOCAL_OPTIONS = {"runner": LOCAL_RUNNER, "direct_running_mode": "multi_processing"}
 
 _loading = threading.Lock()
 
@@ -38,8 +33,12 @@ class BeamWorkers:
         logger.info("Writing %d shards with Beam.", len(parts))
         # As bytes, since Beam copies its arguments, and each copy of a store would load an encoder.
         packed = pickle.dumps(stores)
-        with _on_loopback() if self._is_local else nullcontext(), self._pipeline() as pipeline:
-            _ = pipeline | self._beam.Create(parts) | "Write shards" >> self._beam.Map(_write_shard, packed)
+        pipeline = self._pipeline()
+        _ = pipeline | self._beam.Create(parts) | "Write shards" >> self._beam.Map(_write_shard, packed)
+        if self._is_local:
+            run_locally(pipeline.run)
+        else:
+            pipeline.run().wait_until_finish()
 
     def _pipeline(self) -> Any:
         try:
@@ -58,20 +57,3 @@ def _write_shard(part: "ShardPlan", packed: bytes) -> None:
 @lru_cache(maxsize=1)
 def _unpack(packed: bytes) -> Mapping[str, "ShardStore"]:
     return pickle.loads(packed)  # made by this job, never read from a file
-
-
-@contextmanager
-def _on_loopback() -> Iterator[None]:
-    """The local runner's servers ask for no password, and have no option to keep them off the network."""
-    grpc = import_extra("grpc", "beam")
-    make_server = grpc.server
-
-    def private_server(*arguments: Any, **options: Any) -> Any:
-        server = make_server(*arguments, **options)
-        listen = server.add_insecure_port
-        server.add_insecure_port = lambda address: listen(address.replace("[::]", "localhost"))
-        return server
-
-    # Workers inherit the variable, without which gRPC would look for localhost through any proxy.
-    with mock.patch.object(grpc, "server", private_server), mock.patch.dict("os.environ", no_grpc_proxy="localhost"):
-        yield

@@ -1,12 +1,14 @@
 import json
+import os
 import pickle
 import socket
+import threading
 
 import numpy as np
 import pytest
 
 import keras_vscap
-from keras_vscap import cluster
+from keras_vscap import cluster, local_runner
 from keras_vscap.vision.encoder import ImageEncoder
 from keras_vscap.vision.quantized import QuantizedEncoder
 from tfrecords_tools import writing
@@ -47,16 +49,24 @@ def test_the_int8_encoder_travels_as_its_description(data):
 
 def test_the_local_runner_listens_on_loopback_only():
     grpc = pytest.importorskip("grpc")
-    with cluster._on_loopback():
+    with local_runner.on_loopback():
         server = grpc.server(None)
         port = server.add_insecure_port("[::]:0")
-    server.start()
-    try:
+        server.start()
         with pytest.raises(OSError):  # a server on all addresses would answer at this one of ours too
             socket.create_connection(("127.0.0.2", port), timeout=1)
         socket.create_connection(("127.0.0.1", port), timeout=1).close()
-    finally:
-        server.stop(0)
+
+
+def test_a_dead_worker_is_an_error_and_the_others_leave():
+    class Fatal(str):
+        def __reduce__(self):
+            return os._exit, (9,)
+
+    pytest.importorskip("apache_beam")
+    with pytest.raises(InputError, match="return code 9.*fewer --workers"):
+        cluster.BeamWorkers({"direct_num_workers": 2})({"train": Fatal()}, [("train", [])])
+    assert local_runner.WORKER_THREAD not in [thread.name for thread in threading.enumerate()]
 
 
 def test_workers_that_write_elsewhere_are_told(pictures, backbone, tmp_path, monkeypatch):

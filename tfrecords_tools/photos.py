@@ -82,7 +82,7 @@ def _open(photo: Photo, size: int | None) -> Image.Image:
         raise InputError(f"{name} is cut off or damaged ({cause}). Replace it with a whole copy.") from error
 
 
-def open_bytes(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
+def open_bytes(photo: str | os.PathLike[str] | bytes) -> io.BytesIO | io.BufferedReader:
     if isinstance(photo, bytes):
         return io.BytesIO(photo)
     path = as_path(photo)

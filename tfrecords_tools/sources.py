@@ -77,7 +77,7 @@ class EncodedPhotos:
     def digest(self, image: str, image_id: int | str | None) -> str:
         try:
             with open_bytes(self._folder.locate(image)) as photo:
-                return hashlib.file_digest(photo, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+                return hashlib.file_digest(photo, "sha256").hexdigest()[:32]
         except OSError as error:
             raise InputError(f"{image} cannot be read: {error.strerror}") from error
 
