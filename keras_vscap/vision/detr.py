@@ -1,6 +1,7 @@
 """The DETR object detector (Carion et al., 2020) in Keras, from weights laid out as on the model hub."""
 
 import itertools
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -11,7 +12,7 @@ from keras_vscap.vision.porting import TorchWeights
 from keras_vscap.vision.weights import Pretrained
 from tfrecords_tools.errors import InputError
 
-Tensor = keras.KerasTensor
+Tensor: TypeAlias = keras.KerasTensor
 TRUNK = "model.backbone.conv_encoder.model."
 EPSILON = 1e-5
 
