@@ -28,7 +28,7 @@ class CrossEntropyRecipe(Recipe):
 
 @dataclass(frozen=True)
 class FineTuningRecipe(CrossEntropyRecipe):
-    epochs: int = bounded(3, 1)
+    epochs: int = bounded(5, 1)
     learning_rate: float = bounded(1e-3, 1e-12)
 
 

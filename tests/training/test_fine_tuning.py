@@ -18,6 +18,7 @@ from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from scripts.toy_pictures import write_picture_set
 from tests.toys import toy_model, toy_schema
 
+PARSER = grammar.load_parser()
 FRUITS = {"red": "cherry", "green": "lime", "blue": "plum", "yellow": "lemon"}
 
 
@@ -100,6 +101,15 @@ def test_a_model_with_tags_is_fine_tuned_without_the_tagger(data, fruit, tmp_pat
     new = keras_vscap.load_model(tmp_path / "run")
     assert "tag_accuracy" not in logs and len(new.schema.word_tags) == len(new.schema.vocabulary)
     assert new.style_id("Brief") == 4 and new.style_id("simple") == old.style_id("simple")
+
+
+@pytest.mark.skipif(PARSER is None, reason=grammar.HOW_TO_GET_IT)
+def test_with_the_tagger_new_words_get_their_usual_tags(data, fruit, monkeypatch):
+    monkeypatch.setattr(grammar, "load_parser", lambda: PARSER)
+    monkeypatch.setattr(grammar, "write_text", lambda *_: None)  # the other tests share this folder
+    model, extended = extend(labelled_model(data, CRUR), fruit)
+    assert grammar.TAGS[model.schema.word_tags[model.schema.vocabulary.ids["the"]]] == "DET"
+    assert "tags" in extended.batches("train").element_spec
 
 
 def test_a_models_own_data_adds_nothing(run, data, fruit):
