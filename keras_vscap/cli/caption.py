@@ -32,7 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.loading import load_model
     from tfrecords_tools.photos import find_photos
 
-    options, photos = decoding_options_from(arguments), find_photos(arguments.photos) + [EXAMPLE_PHOTO] * arguments.example
+    options = decoding_options_from(arguments)
+    photos = find_photos(arguments.photos) + [EXAMPLE_PHOTO] * arguments.example
     if not photos and not arguments.photos:
         raise InputError("Name a photo or a folder of photos, or add --example.")
     if not photos:

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 
 from keras_vscap.explaining.explanation import ExplainedWord, Explanation
 
-DIMMED = 0.3  # the brightness of what gets no attention
+DIMMED = 0.4  # the brightness of what gets no attention
 OUTLINE = (255, 214, 0)
 HEAT = 0.5  # the heat map's opacity
 

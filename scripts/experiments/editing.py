@@ -13,7 +13,7 @@ from keras_vscap import CaptionDataset, Scorer, load_model
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.explaining.editing import Edits
 
-STRENGTHS = (1, 2, 4, 8, 16, 32)
+STRENGTHS = (1, 4, 8, 12, 16, 32)
 PLAUSIBLE, IMPLAUSIBLE = (0.2, 0.8), 0.01  # detected probabilities
 KEPT_CIDER = 0.8  # the share of the unedited captions' CIDEr that the chosen strength must keep
 
