@@ -32,6 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     captions = SplitCaptions.of(model, manifest, arguments.split, **options)
     if arguments.results:
         captions.write_coco_results(arguments.results)
+        if not any(captions.references.values()):  # photos without captions have nothing to score
+            return
     training = (text for entry in manifest.entries("train") for text in entry.captions)
     report = print_report(
         arguments,
