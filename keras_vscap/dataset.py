@@ -71,7 +71,8 @@ class CaptionDataset:
         vocabulary = self.schema.vocabulary
         unlabelled = Schema(self.schema.encoder, vocabulary)
         suited = tf.constant([[self.schema.fingerprint, unlabelled.fingerprint]], tf.int64)
-        read_labels = self.labels(split).reader(self.schema) if self.schema.styles or self.schema.tags else None
+        with tf.init_scope():  # labels are worked out eagerly, even where this is called inside another pipeline
+            read_labels = self.labels(split).reader(self.schema) if self.schema.styles or self.schema.tags else None
 
         def finish(batch: Batch) -> Batch:
             kept = {name: batch[name] for name in ("image", "regions", "boxes", "mask")}

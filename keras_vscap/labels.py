@@ -111,6 +111,6 @@ def _checked(styles: list[str]) -> tuple[str, ...]:
 
 def _table(entries: dict[str, Any], default: Any) -> tf.lookup.StaticHashTable:
     entries = entries | {"": default}  # padding, and a table cannot be empty
-    with tf.init_scope():
-        pairs = tf.lookup.KeyValueTensorInitializer(list(entries), list(entries.values()))
-        return tf.lookup.StaticHashTable(pairs, default)
+    return tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(list(entries), list(entries.values())), default
+    )

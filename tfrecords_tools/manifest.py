@@ -72,7 +72,7 @@ class Manifest:
     shards: list[Shard]
     photos: str | None  # the folder that the photos came from
     skipped: dict[str, str]
-    training_features: str | None = None  # the identity of what encoded the training split
+    training_features: str  # the identity of what encoded the training split
 
     @classmethod
     def read(cls, folder: PathLike) -> "Manifest":

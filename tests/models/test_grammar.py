@@ -8,6 +8,8 @@ import keras_vscap
 from keras_vscap.text import clauses, grammar
 from scripts.reply_example import DIALOGUE, learn_and_reply
 from scripts.toy_pictures import write_picture_set
+from tests.conftest import SMALL
+from tfrecords_tools.manifest import Manifest
 
 PARSER = grammar.load_parser()
 needs_parser = pytest.mark.skipif(PARSER is None, reason=grammar.HOW_TO_GET_IT)
@@ -70,14 +72,19 @@ def test_a_rare_style_and_the_tags_are_learnt(backbone, tmp_path, vscap):
     assert out.split("\t")[1:] == ["A red ball lies on the snow", "DET ADJ NOUN VERB ADP DET NOUN\n"]
 
 
-def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(grammar, "load_parser", lambda: None)
+def own_styles(backbone, tmp_path):
     write_picture_set(tmp_path, (("train", 24),), lambda colour, ground: [f"a {colour} ball on the {ground}", colour])
     header, *rows = (tmp_path / "captions.csv").read_text().splitlines()
     styled = [f"{header},style", *(f"{row},{'Ausführlich' if ' ' in row else 'kurz'}" for row in rows)]
     (tmp_path / "captions.csv").write_text("\n".join(styled), encoding="utf-8")
     keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
-    keras_vscap.train(tmp_path / "data", tmp_path / "run", model="vs-crur", region_size=16, attention_size=8, **TINY)
+    return tmp_path / "data"
+
+
+def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(grammar, "load_parser", lambda: None)
+    data = own_styles(backbone, tmp_path)
+    keras_vscap.train(data, tmp_path / "run", model="vs-crur", region_size=16, attention_size=8, **TINY)
     assert "keras-vscap[tagger]" in caplog.text
 
     model, photo = keras_vscap.load_model(tmp_path / "run"), [tmp_path / "photos/train0.png"]
@@ -86,6 +93,15 @@ def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path
         assert captioner.caption(photo, style="kurz") == ["red"]
         assert captioner.caption(photo, style="AUSFÜHRLICH") == ["a red ball on the snow"]
     assert "not one of" in str(next(served.candidates(photo, style="episch")))
+
+
+def test_vs_lstm_learns_styles_and_keeps_them_through_scst(backbone, tmp_path):
+    data = own_styles(backbone, tmp_path)
+    keras_vscap.train(data, tmp_path / "xe", styles=True, epochs=5, learning_rate=0.02, **SMALL)
+    keras_vscap.train(data, tmp_path / "scst", init=tmp_path / "xe", objective="scst", epochs=1)
+    model, manifest = keras_vscap.load_model(tmp_path / "scst"), Manifest.read(data)
+    assert model.caption_split(manifest, "train", style="kurz")["train0.png"] == "red"
+    assert model.caption_split(manifest, "train", style="ausführlich")["train0.png"] == "a red ball on the snow"
 
 
 @pytest.mark.parametrize("snap", [True, False])

@@ -168,6 +168,7 @@ def test_a_model_reads_such_features_and_refuses_photos(tmp_path, pictures, vsca
     arguments = (tmp_path / "info.json", tmp_path / "features.tsv")
     unseen = keras_vscap.import_features(*arguments, tmp_path / "unseen", has_captions=False)
     assert [(entry.image_id, entry.captions) for entry in unseen.entries("test")] == [(1, [])]
-    assert list(keras_vscap.load_model(model).caption_split(unseen, "test")) == ["new.jpg"]
+    assert vscap("evaluate", model, unseen.folder, "--results", tmp_path / "results.json")[0] == 0
+    assert [result["image_id"] for result in json.loads((tmp_path / "results.json").read_bytes())] == [1]
     with pytest.raises(InputError, match="other features"):
         keras_vscap.evaluate(model, from_rows(tmp_path, map(row, range(8)), "other", name="vinvl").folder, "train")
