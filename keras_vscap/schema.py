@@ -22,7 +22,7 @@ class Schema:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
-        labels = {name: tuple(config.get(name, ())) for name in LISTS}
+        labels = {name: tuple(config[name]) for name in LISTS}
         return cls(config["encoder"], Vocabulary.from_config(config["vocabulary"]), **labels)
 
     def get_config(self) -> dict[str, Any]:

@@ -30,7 +30,8 @@ class SelfCritical:
     """L = −(r(sample) − b) Σ log P(word), over `samples` captions for each image.
 
     The baseline b is the mean reward of the image's other samples, or that of its greedy caption.
-    P is the model's distribution at `temperature`, with no dropout, so samples are near what will be decoded.
+    P is the model's distribution at `temperature`, so samples are near what will be decoded. Only the image's
+    features and attributes pass through dropout, since sampling and scoring can share their one mask.
     `gamma` turns state perturbation on. `xe_weight` adds that much cross-entropy on the references:
     by default none, or a little for a model with styles or parts of speech, which it would otherwise forget.
     """
@@ -53,7 +54,7 @@ class SelfCritical:
         return ["loss", "reward", "baseline", "entropy", "bad_endings", *swaps]
 
     def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
-        context, judge = decoder.context(batch), self.reward.against(references(batch))
+        context, judge = decoder.context(batch, turn.training), self.reward.against(references(batch))
         styles = tf.zeros([context.images, self.samples], tf.int32)
         if self.gamma is None:
             choose = sampler(turn.seed, PLAIN)

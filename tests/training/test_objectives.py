@@ -49,7 +49,7 @@ def test_cross_entropy_equals_keras_in_value_and_gradient(smoothing):
 @pytest.mark.parametrize("baseline", ["mean", "greedy"])
 def test_the_self_critical_loss_follows_its_equation(model, batch, cider, baseline):
     model.to_words.bias.assign([-50, -50, 0, -50] + [0] * 6)  # so that ruling these out changes no probability
-    logs = SelfCritical(cider, samples=3, baseline=baseline, temperature=1)(model, batch, Turn(True, 0, SEED))
+    logs = SelfCritical(cider, samples=3, baseline=baseline, temperature=1)(model, batch, Turn(False, 0, SEED))
 
     judge = cider.against(batch["captions"])
     samples = roll_out(model, model.context(batch), tf.zeros([4, 3], tf.int32), sampler(SEED, PLAIN), PLAIN).tokens
