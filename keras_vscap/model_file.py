@@ -21,7 +21,7 @@ def locate(model: PathLike) -> Path:
     path = as_path(model)
     if (path / RUN_MODEL).is_file():
         return path / RUN_MODEL
-    if model in SHIPPED and not path.is_file() and not holds_model(path):
+    if str(model) in SHIPPED and not path.is_file() and not holds_model(path):
         return SHIPPED[str(model)]
     if not path.exists():
         raise InputError(

@@ -1,36 +1,44 @@
 #!/usr/bin/env bash
-# Reproduces the Flickr8k scores in docs/results.md. Run it again to carry on after an interruption.
+# Reproduces the Flickr8k scores in the manual, and the shipped models. Run it again to carry on after an interruption.
 # Usage: scripts/flickr8k.sh FOLDER, which has Flickr8k.token.txt, the three list files and images/.
 set -eu
-source=$1 data=data/flickr8k runs=runs/flickr8k
+source=$1 data=data/flickr8k runs=runs/flickr8k experiments=$(dirname "$0")/experiments
 
-vscap prepare "$source/Flickr8k.token.txt" --images "$source/images" --out $data \
-    --train-list "$source/Flickr_8k.trainImages.txt" \
-    --val-list "$source/Flickr_8k.devImages.txt" \
-    --test-list "$source/Flickr_8k.testImages.txt"
+prepare() {
+    vscap prepare "$source/Flickr8k.token.txt" --images "$source/images" \
+        --train-list "$source/Flickr_8k.trainImages.txt" \
+        --val-list "$source/Flickr_8k.devImages.txt" \
+        --test-list "$source/Flickr_8k.testImages.txt" "$@"
+}
+prepare --out $data
+prepare --out $data-float --precision float32
+prepare --out $data-siglip --backbone siglip-base
+prepare --out $data-boxes --regions boxes
 
 run() {
-    local name=$1
-    shift
-    vscap train $data --out "$runs/$name" "$@"
-    vscap evaluate "$runs/$name" $data --intervals --diversity
+    local name=$1 data=$2
+    shift 2
+    vscap train "$data" --out "$runs/$name" "$@"
+    vscap evaluate "$runs/$name" "$data" --intervals --diversity
 }
 
-run xe
-run scst --init $runs/xe --objective scst
-run crur --model crur
-run vs-crur --model vs-crur
-run hadamard --model hadamard
-run hadamard-direct --model hadamard --set snap=false
-
-for model in crur vs-crur; do
-    for style in simple compound complex; do
-        vscap evaluate $runs/$model $data --style $style --no-meteor
-    done
+run default-xe $data-siglip --set styles=true
+run default $data-siglip --init $runs/default-xe --objective scst
+run mobile-xe $data --set styles=true
+run mobile $data --init $runs/mobile-xe --objective scst
+for style in simple compound complex; do
+    vscap evaluate $runs/default $data-siglip --style $style --no-meteor
+    vscap evaluate $runs/mobile $data --style $style --no-meteor
 done
 
-# State perturbation, in short runs that are compared on the validation split.
-for gamma in none 0.1 0.5 0.9; do
-    vscap train $data --out $runs/gamma-$gamma --init $runs/xe --objective scst --epochs 1 --set gamma=$gamma
-    vscap evaluate $runs/gamma-$gamma $data --split val --no-meteor --diversity
+run xe $data
+run xe-float $data-float
+run scst $data-float --init $runs/xe-float --objective scst
+for model in crur vs-crur hadamard; do
+    run $model $data-float --model $model
 done
+run hadamard-direct $data-float --model hadamard --set snap=false
+
+python "$experiments/ablations.py" $data $data-boxes $runs/ablations
+python "$experiments/grounding.py" "$source/images" \
+    $runs/mobile $data $runs/ablations/grid $data $runs/ablations/boxes $data-boxes

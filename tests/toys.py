@@ -12,6 +12,7 @@ from keras_vscap.text.vocabulary import Vocabulary
 
 FEATURE_SIZE = 6
 SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4, "context_size": 9}
+PAPERS_PARTS = {"semantic_cell": True, "tied_embedding": False}
 NO_DROPOUT = {f"{kind}_dropout": 0 for kind in ("embedding", "attribute", "feature", "output")}
 
 
@@ -31,7 +32,7 @@ def scramble(layer, seed=0, scale=0.6):
 
 def toy_model(family=VSLSTM, schema=None, seed=0, **settings):
     keras.utils.set_random_seed(seed)
-    sizes = {name: size for name, size in SIZES.items() if name in family.Settings.names()}
+    sizes = {name: size for name, size in (SIZES | PAPERS_PARTS).items() if name in family.Settings.names()}
     return scramble(family(schema or toy_schema(), **sizes | settings), seed)
 
 

@@ -83,11 +83,15 @@ def _share_out_the_unknown(model: WordByWordCaptioner, first: int, data: Caption
     forced = teacher_force(model, model.context(batch), batch["captions"], tf.zeros_like(batch["captions"][..., 0]))
     log_unknown = tf.nn.log_softmax(forced.logits[:, :first])[:, UNKNOWN]
     log_share = float(tf.reduce_logsumexp(log_unknown)) - np.log(len(log_unknown))
-    _copy_unknown(model.to_words.kernel, first)
-    _copy_unknown(model.to_words.bias, first, np.log(shares) - log_share)
+    _copy_unknown(model.to_words.bias, first, offsets=np.log(shares) - log_share)
+    if model.settings.tied_embedding:
+        _copy_unknown(model.embedding.embeddings, first)
+    else:
+        _copy_unknown(model.to_words.kernel, first, axis=1)
 
 
-def _copy_unknown(weight: keras.Variable, first: int, offsets: np.ndarray | float = 0.0) -> None:
+def _copy_unknown(weight: keras.Variable, first: int, axis: int = 0, offsets: np.ndarray | float = 0.0) -> None:
     values = weight.numpy()
-    values[..., first:] = values[..., UNKNOWN, None] + offsets
+    by_word = np.moveaxis(values, axis, 0)
+    by_word[first:] = by_word[UNKNOWN] + offsets
     weight.assign(values)

@@ -35,7 +35,8 @@ class AttentionSettings(WordByWordSettings):
 
 @dataclass(frozen=True)
 class VSLSTMSettings(AttentionSettings):
-    semantic_cell: bool = True
+    tied_embedding: bool = True
+    semantic_cell: bool = False  # on a few thousand photos, the model is better and faster without it
     styles: bool = False  # learn the captions' styles, and write the one that is asked for
 
     @property

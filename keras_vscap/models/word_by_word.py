@@ -18,6 +18,7 @@ from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.rules import NEVER, known
 from keras_vscap.decoding.sampling import roll_out, sampler
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
+from keras_vscap.models.tying import TiedWords
 from keras_vscap.schema import Schema
 from keras_vscap.settings import bounded, share
 from keras_vscap.text import FIRST_WORD, PAD
@@ -33,10 +34,13 @@ from tfrecords_tools.pipeline import Batch
 if TYPE_CHECKING:
     from keras_vscap.export.exporting import Exported
 
+TIED_INPUT_SPREAD = 0.75
+
 
 @dataclass(frozen=True)
 class WordByWordSettings(CaptionerSettings):
     embedding_size: int = bounded(256, 1)
+    tied_embedding: bool = False  # the output layer scores words with their embeddings
     embedding_dropout: float = share(0.2)
     attribute_dropout: float = share(0.5)
     feature_dropout: float = share(0.3)
@@ -56,9 +60,12 @@ class WordByWordCaptioner(Captioner):
     def __init__(self, schema: Schema, **kwargs: Any) -> None:
         super().__init__(schema, **kwargs)
         settings, policy = self.settings, self.dtype_policy
+        # As output weights, tied vectors must start small. They are enlarged on their way into the cells.
+        spread = settings.embedding_size**-0.5 if settings.tied_embedding else 1
         self.embedding = keras.layers.Embedding(
-            len(schema.vocabulary), settings.embedding_size, keras.initializers.RandomNormal(0, 1), dtype=policy
+            len(schema.vocabulary), settings.embedding_size, keras.initializers.RandomNormal(0, spread), dtype=policy
         )
+        self.embedding_gain = TIED_INPUT_SPREAD / spread if settings.tied_embedding else 1
         self.embedding.build()
         self.drop_embedding = keras.layers.Dropout(settings.embedding_dropout, dtype=policy)
         self.drop_attributes = keras.layers.Dropout(settings.attribute_dropout, dtype=policy)
@@ -68,7 +75,10 @@ class WordByWordCaptioner(Captioner):
 
     def finish_building(self, output_size: int) -> None:
         """A family calls this last, once it has its cells."""
-        self.to_words = linear(self, output_size, len(self.schema.vocabulary), bias=True)
+        if self.settings.tied_embedding:
+            self.to_words = TiedWords(self.embedding, output_size, dtype=self.dtype_policy)
+        else:
+            self.to_words = linear(self, output_size, len(self.schema.vocabulary), bias=True)
         self.built = True
 
     def adapt(self, data: CaptionDataset) -> None:
@@ -88,7 +98,8 @@ class WordByWordCaptioner(Captioner):
         return self.embed(reading.words, training) if level == 0 else reading.below
 
     def embed(self, words: tf.Tensor, training: bool) -> tf.Tensor:
-        return self.drop_embedding(self.look_up(self.embedding.embeddings, words), training=training)
+        vectors = self.embedding_gain * self.look_up(self.embedding.embeddings, words)
+        return self.drop_embedding(vectors, training=training)
 
     def look_up(self, table: keras.Variable, ids: tf.Tensor) -> tf.Tensor:
         """A plain gather: Keras's own adds checks that an export would have to run at every step."""

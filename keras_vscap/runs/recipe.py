@@ -49,6 +49,8 @@ RECIPES: dict[str, type[Recipe]] = {"xe": CrossEntropyRecipe, "scst": SelfCritic
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {  # VS-LSTM's
+        "semantic_cell": True,
+        "tied_embedding": False,
         "hidden_size": 512,
         "embedding_size": 512,
         "attention_size": 512,

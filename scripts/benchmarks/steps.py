@@ -15,6 +15,7 @@ from scripts.benchmarks.generated import generated_captions, generated_dataset
 from scripts.benchmarks.timing import Row, median_ms
 
 PEER_SIZES = {"hidden_size": 512, "embedding_size": 512, "region_size": 512, "attention_size": 512}
+PEER_SIZES |= {"semantic_cell": True, "tied_embedding": False}  # two LSTMs and two word tables, like the peer
 BEAM = DecodingOptions(beam=3, max_length=15)  # 16 steps with the end token, like the peer's
 STEP_GFLOP, PRODUCT_GFLOP = 200, 2 * 2048**3 / 1e9  # the arithmetic that 50 images need, and the large product
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.text import START
-from tests.toys import toy_batch, toy_model
+from tests.toys import affine, toy_batch, toy_model
 
 
 def padded_log_probabilities(model, batch):
@@ -53,3 +53,10 @@ def test_batch_statistics_ignore_masked_regions():
     batch = toy_batch(model.schema)
     noisy = batch | {"regions": tf.where(batch["mask"][..., None], batch["regions"], 50.0)}
     np.testing.assert_allclose(model(noisy, training=True), model(batch, training=True), atol=1e-4)
+
+
+def test_tied_logits_are_products_with_the_embeddings():
+    model, outputs = toy_model(tied_embedding=True), np.random.default_rng(0).normal(size=(3, 8)).astype(np.float32)
+    expected = affine(model.to_words.resize, outputs) @ model.embedding.embeddings.numpy().T + model.to_words.bias
+    np.testing.assert_allclose(model.logits(outputs), expected, atol=1e-5)
+    assert sum(weight.shape == (10, 5) for weight in model.weights) == 1

@@ -64,7 +64,7 @@ def test_a_rare_style_and_the_tags_are_learnt(backbone, tmp_path, vscap):
 
     write_picture_set(tmp_path, (("train", 48), ("test", 12)), describe)
     keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
-    keras_vscap.train(tmp_path / "data", tmp_path / "run", model="crur", **TINY)
+    keras_vscap.train(tmp_path / "data", tmp_path / "run", model="crur", **TINY | {"epochs": 12})
 
     _, out, _ = vscap("evaluate", tmp_path / "run", tmp_path / "data", "--style", "Compound", "--json", "--no-meteor")
     assert json.loads(out)["Style delivered"] > 90 and json.loads(out)["Tag accuracy"] > 85

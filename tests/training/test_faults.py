@@ -137,7 +137,7 @@ def test_collapse_is_told(run, data, caplog):
     model, dataset = keras_vscap.load_model(run), keras_vscap.CaptionDataset(data)
     warn_of_collapse(model, dataset)
     assert "collapsed" not in caplog.text
-    model.to_words.kernel.assign(0 * model.to_words.kernel)
+    model.embedding.embeddings.assign(0 * model.embedding.embeddings)
     warn_of_collapse(model, dataset)
     assert "collapsed: 72 of 72" in caplog.text
 

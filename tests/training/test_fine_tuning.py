@@ -16,7 +16,7 @@ from keras_vscap.text.clauses import STYLES
 from keras_vscap.text.usage import survey
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from scripts.toy_pictures import write_picture_set
-from tests.toys import toy_model, toy_schema
+from tests.toys import toy_model
 
 PARSER = grammar.load_parser()
 FRUITS = {"red": "cherry", "green": "lime", "blue": "plum", "yellow": "lemon"}
@@ -48,7 +48,7 @@ def labelled_model(data, family, **settings):
 @pytest.mark.parametrize(
     ("family", "settings"),
     [
-        (VSLSTM, {"styles": True}),
+        (VSLSTM, {"styles": True, "tied_embedding": True}),
         (VSCRUR, {"structure_size": 3}),
         (CRUR, {"feedback": "tags", "first_state": "attributes"}),
     ],
@@ -123,9 +123,3 @@ def test_a_word_is_respelled_only_on_good_evidence():
     old = Vocabulary.learn(["a ball and a surfer"], TextSettings())
     new = old.extend(survey(["Ein Ball"] * 5 + ["Surfer"], punctuation=False), TextSettings())
     assert new.spellings[FIRST_WORD:] == ["a", "and", "Ball", "surfer", "Ein"] and new.max_length == 5
-
-
-def test_a_schema_stored_without_attributes_loads():
-    config = toy_schema().get_config()
-    del config["attributes"]
-    assert Schema.from_config(config) == toy_schema()

@@ -30,7 +30,7 @@ def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_p
     history = model.fit(
         batches, validation_data=dataset.batches("val"), epochs=4, callbacks=callbacks, verbose=0
     ).history
-    assert history["val_loss"][-1] < history["val_loss"][0] / 2 and max(history["val_BLEU-4"]) > 80
+    assert history["val_loss"][-1] < min(history["val_loss"][0], 0.25) and max(history["val_BLEU-4"]) > 80
     assert list(tmp_path.glob("logs/train/events*"))
     assert all(map(np.array_equal, detector, model.detector.get_weights()))
 

@@ -1,0 +1,23 @@
+"""An output layer that shares the embedding's word vectors."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_vscap.cells.base import linear
+
+
+class TiedWords(keras.Layer):
+    """A word's logit is the product of its embedding with the output, so each use of a rare word trains both ends."""
+
+    def __init__(self, embedding: keras.layers.Embedding, output_size: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.embedding = embedding
+        self.resize = None if output_size == embedding.output_dim else linear(self, output_size, embedding.output_dim)
+        self.bias = self.add_weight((embedding.input_dim,), "zeros", name="bias")
+
+    def call(self, outputs: tf.Tensor) -> tf.Tensor:
+        outputs = outputs if self.resize is None else self.resize(outputs)
+        vectors = tf.cast(self.embedding.embeddings.value, outputs.dtype)
+        return tf.nn.bias_add(tf.matmul(outputs, vectors, transpose_b=True), self.bias.value)
