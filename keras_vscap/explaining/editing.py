@@ -11,7 +11,7 @@ from tfrecords_tools.errors import InputError, some_of
 if TYPE_CHECKING:
     import numpy as np
 
-STRENGTH = 12.0  # chosen on Flickr8k's validation split by scripts/experiments/editing.py
+STRENGTH = 16.0  # chosen on Flickr8k's validation split by scripts/experiments/editing.py
 MAX_STRENGTH = 32.0
 
 

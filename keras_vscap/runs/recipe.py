@@ -35,8 +35,9 @@ class FineTuningRecipe(CrossEntropyRecipe):
 @dataclass(frozen=True)
 class SelfCriticalRecipe(Recipe):
     epochs: int = bounded(8, 1)
-    learning_rate: float = bounded(3e-4, 1e-12)
-    samples: int = bounded(5, 1)
+    batch_size: int = bounded(48, 1)
+    learning_rate: float = bounded(6e-4, 1e-12)
+    samples: int = bounded(8, 1)
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = bounded(None)
     xe_weight: float | None = bounded(None)

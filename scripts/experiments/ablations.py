@@ -18,7 +18,7 @@ from keras_vscap.metrics import Scorer
 SCHEDULE = {"epochs": 2, "learning_rate": 5e-3, "embedding_size": 128, "hidden_size": 128}
 VS_LSTM = SCHEDULE | {"region_size": 128, "attention_size": 64, "semantic_cell": True, "tied_embedding": False}
 CRUR = SCHEDULE | {"model": "crur", "context_size": 144}
-SCST = {"objective": "scst", "epochs": 1, "learning_rate": 1e-3}
+SCST = {"objective": "scst", "epochs": 1, "learning_rate": 1e-3, "samples": 5, "batch_size": 32}
 
 
 class Experiment(NamedTuple):

@@ -47,7 +47,7 @@ def is_on(regions, boxes):
 def outcomes(model, data, objects, batches):
     """For each noun: whether it is a person, and whether the attended, a random and the central region are on it."""
     words = {number: word for word, number in model.schema.vocabulary.ids.items()}
-    search = tf.function(lambda features: model.search(features, DecodingOptions(), notes=True), reduce_retracing=True)
+    search = tf.function(lambda features: model.search(features, DecodingOptions(), notes=True), autograph=False)
     for batch in keras_vscap.CaptionDataset(data, schema=model.schema).features("test").take(batches):
         found = search({name: batch[name] for name in ("regions", "mask")})
         parts = (batch["image"], batch["boxes"], batch["mask"], found["tokens"], most_attended(found["attention"]))
