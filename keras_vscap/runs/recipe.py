@@ -29,7 +29,7 @@ class CrossEntropyRecipe(Recipe):
 @dataclass(frozen=True)
 class FineTuningRecipe(CrossEntropyRecipe):
     epochs: int = bounded(5, 1)
-    learning_rate: float = bounded(1e-3, 1e-12)
+    learning_rate: float = bounded(3e-4, 1e-12)
 
 
 @dataclass(frozen=True)
