@@ -25,15 +25,14 @@ run() {
 run default-xe $data-siglip --set styles=true
 run default $data-siglip --init $runs/default-xe --objective scst
 run mobile-xe $data --set styles=true
-run mobile $data --init $runs/mobile-xe --objective scst
+run mobile $data --init $runs/mobile-xe --objective scst --set learning_rate=3e-4 samples=5 batch_size=32
 for style in simple compound complex; do
     vscap evaluate $runs/default $data-siglip --style $style --no-meteor
     vscap evaluate $runs/mobile $data --style $style --no-meteor
 done
 
-run xe $data
-run xe-float $data-float
-run scst $data-float --init $runs/xe-float --objective scst
+run mobile-xe-float $data-float --set styles=true
+run vs-lstm $data-float --set semantic_cell=true tied_embedding=false
 for model in crur vs-crur hadamard; do
     run $model $data-float --model $model
 done
@@ -41,4 +40,4 @@ run hadamard-direct $data-float --model hadamard --set snap=false
 
 python "$experiments/ablations.py" $data $data-boxes $runs/ablations
 python "$experiments/grounding.py" "$source/images" \
-    $runs/mobile $data $runs/ablations/grid $data $runs/ablations/boxes $data-boxes
+    $runs/mobile $data $runs/default $data-siglip $runs/ablations/grid $data $runs/ablations/boxes $data-boxes
