@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from keras_vscap.cells.deferring import Dense
+
 Memory = dict[str, tf.Tensor]  # a cell's work on the images: each [images, ...]
 State = tuple[tf.Tensor, ...]  # each [rows, size]; the hidden state comes first
 Notes = dict[str, tf.Tensor]  # by-products of a step, such as attention: each [rows, ...]
@@ -82,6 +84,6 @@ def with_empty_carry(hidden: tf.Tensor, state_count: int) -> State:
 
 def linear(owner: keras.Layer, inputs: int, outputs: int, *, bias: bool = False, **kwargs: Any) -> keras.Layer:
     """A dense layer with its weights made now, since its first call may be inside a graph loop."""
-    layer = keras.layers.Dense(outputs, use_bias=bias, dtype=owner.dtype_policy, **kwargs)
+    layer = Dense(outputs, use_bias=bias, dtype=owner.dtype_policy, **kwargs)
     layer.build((None, inputs))
     return layer

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_vscap.cells.base import Memory, Notes, Rows, SplitCell, State
+from keras_vscap.cells.deferring import Taps
 from keras_vscap.decoding.contract import Context, Decoder, Reading, any_rows
 from keras_vscap.decoding.rules import known
 from keras_vscap.text import PAD, START
@@ -74,23 +75,27 @@ def _scan(
     cell: SplitCell, projected: Any, state: State, memory: Memory, rows: Rows, running: tf.Tensor
 ) -> tuple[tf.Tensor, Notes]:
     """Runs `cell.recur` over packed tokens, dropping each row as it ends."""
-    steps = tf.size(running)
+    steps, taps = tf.size(running), Taps(tf.reduce_sum(running))
 
     def by_step(like: tf.Tensor) -> tf.TensorArray:
         return tf.TensorArray(like.dtype, steps, infer_shape=False, element_shape=any_rows(like))
 
-    def recur(inputs: Any, state: State, count: tf.Tensor) -> tuple[Any, State]:
-        step = cell.recur(inputs, tuple(part[:count] for part in state), memory, rows.first(count))
-        return (step.output, step.notes), step.state
+    def recur(inputs: Any, zeros: list[tf.Tensor] | None, state: State, count: tf.Tensor) -> tuple[Any, State]:
+        with taps.step(zeros) as multiplied:
+            step = cell.recur(inputs, tuple(part[:count] for part in state), memory, rows.first(count))
+        return (step.output, step.notes, multiplied), step.state
 
     def body(step: tf.Tensor, state: State, results: Any) -> tuple[tf.Tensor, State, Any]:
-        result, state = recur(tf.nest.map_structure(lambda array: array.read(step), inputs), state, running[step])
+        own_inputs, zeros = tf.nest.map_structure(lambda array: array.read(step), inputs)
+        result, state = recur(own_inputs, zeros, state, running[step])
         return (step + 1, state, tf.nest.map_structure(lambda array, part: array.write(step, part), results, result))
 
-    inputs = tf.nest.map_structure(lambda packed: by_step(packed).split(packed, running), projected)
-    # One row shows what a step returns. Nothing uses its values, so a graph never runs it.
-    example, _ = recur(tf.nest.map_structure(lambda packed: packed[:1], projected), state, 1)
+    # One row shows what a step multiplies and returns. Nothing uses its values, so a graph never runs it.
+    example, _ = recur(tf.nest.map_structure(lambda packed: packed[:1], projected), None, state, 1)
+    inputs = tf.nest.map_structure(lambda packed: by_step(packed).split(packed, running), (projected, taps.zeros))
     results = tf.nest.map_structure(by_step, example)
     invariants = (tf.TensorShape([]), any_rows(state), tf.nest.map_structure(lambda _: tf.TensorShape(None), results))
     _, _, results = tf.while_loop(lambda step, *_: step < steps, body, (0, state, results), invariants)
-    return tf.nest.map_structure(lambda array: array.concat(), results)
+    outputs, notes, multiplied = tf.nest.map_structure(lambda array: array.concat(), results)
+    taps.finish(multiplied)
+    return outputs, notes

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import termios
@@ -25,6 +26,7 @@ from tfrecords_tools.captions import read_captions
 VSCAP = Path(sys.executable).with_name("vscap")
 LISTS = {"train": "train", "val": "dev", "test": "test"}
 PEERS_BEST = 55.6  # its greedy CIDEr on the validation split, after 7 epochs
+EPOCHS = 5  # of our schedule, which is stopped once it passes that
 
 
 def vscap(*arguments):
@@ -104,15 +106,15 @@ def preparing(arguments):
 def training(arguments):
     peers = [f"{name}={size}" for name, size in (PEER_SIZES | {"batch_size": 20}).items()]
     for note, settings in {"": peers, ", default size": ["seed=0"]}.items():
-        run, first_step, has_passed = arguments.scratch / f"run{len(settings)}", None, False
-        for seconds, shown, _ in watch("train", arguments.data, "--out", run, "--epochs", 2, "--set", *settings):
+        run, first_step = arguments.scratch / f"run{len(settings)}", None
+        for seconds, shown, _ in watch("train", arguments.data, "--out", run, "--epochs", EPOCHS, "--set", *settings):
             if first_step is None and steps_done(shown):
                 yield Row("From `vscap train` to its first step", first_step := seconds, "s", note)
-            if (found := re.search(r"val_CIDEr ([\d.]+)", shown)) and float(found[1]) >= PEERS_BEST and not has_passed:
-                has_passed = True
+            if (found := re.search(r"val_CIDEr ([\d.]+)", shown)) and float(found[1]) >= PEERS_BEST:
                 yield Row("To the peer's best validation CIDEr", seconds, "s", f"{note} (ours is {found[1]})")
-        last = json.loads((run / "history.json").read_bytes())[-1]
-        yield Row("XE epoch on Flickr8k", last["seconds"], "s", f"{note} (CIDEr {last['val_CIDEr']:.1f})")
+                break
+        epochs = json.loads((run / "history.json").read_bytes())[1:]  # the first one also builds the graphs
+        yield Row("XE epoch on Flickr8k", statistics.median(epoch["seconds"] for epoch in epochs), "s", note)
 
 
 def training_at_coco_size(arguments):

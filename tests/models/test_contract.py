@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import CRUR, VSCRUR, VSLSTM, SelfCritical, load_model
+from keras_vscap.cells.deferring import Dense
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics.rewards import Bleu
 from keras_vscap.training.objectives import CrossEntropy, Turn
@@ -79,6 +80,18 @@ def test_every_weight_gets_a_gradient(model, batch, objective):
         model.trainable_weights, tape.gradient(logs["loss"].total, model.trainable_weights), strict=True
     ):
         assert np.isfinite(tf.convert_to_tensor(gradient)).all() and np.any(tf.convert_to_tensor(gradient)), weight.path
+
+
+def test_deferred_gradients_equal_those_of_plain_layers(model, batch, monkeypatch):
+    def gradients():
+        with tf.GradientTape() as tape:
+            scores = model(batch)
+        return tape.gradient(scores, [weight.value for weight in model.trainable_weights], unconnected_gradients="zero")
+
+    deferred = gradients()
+    monkeypatch.setattr(Dense, "call", keras.layers.Dense.call)
+    for ours, plain in zip(deferred, gradients(), strict=True):
+        np.testing.assert_allclose(tf.convert_to_tensor(ours), tf.convert_to_tensor(plain), atol=2e-4, rtol=1e-4)
 
 
 def test_one_file_holds_it_whole(model, batch, tmp_path):
