@@ -16,7 +16,8 @@ tf.config.threading.set_intra_op_parallelism_threads(1)
 tf.config.threading.set_inter_op_parallelism_threads(1)
 for name, family in FAMILIES.items():
     data = CaptionDataset(sys.argv[1])
-    model = family(family.schema_of(data))
+    settings = {"semantic_cell": True, "tied_embedding": False} if name == "vs-lstm" else {}
+    model = family(family.schema_of(data), **settings)
     model.compile(FusedAdam(1e-3, global_clipnorm=1.0))
     epoch = data.batches("train", seed=1)
     batches = epoch.take(STEPS).cache()
