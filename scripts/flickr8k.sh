@@ -3,6 +3,7 @@
 # Usage: scripts/flickr8k.sh FOLDER, which has Flickr8k.token.txt, the three list files and images/.
 set -eu
 source=$1 data=data/flickr8k runs=runs/flickr8k experiments=$(dirname "$0")/experiments
+gentle="learning_rate=3e-4 samples=5 batch_size=32"  # for SCST
 
 prepare() {
     vscap prepare "$source/Flickr8k.token.txt" --images "$source/images" \
@@ -25,11 +26,7 @@ run() {
 run default-xe $data-siglip --set styles=true
 run default $data-siglip --init $runs/default-xe --objective scst
 run mobile-xe $data --set styles=true
-run mobile $data --init $runs/mobile-xe --objective scst --set learning_rate=3e-4 samples=5 batch_size=32
-for style in simple compound complex; do
-    vscap evaluate $runs/default $data-siglip --style $style --no-meteor
-    vscap evaluate $runs/mobile $data --style $style --no-meteor
-done
+run mobile $data --init $runs/mobile-xe --objective scst --set $gentle
 
 run mobile-xe-float $data-float --set styles=true
 run vs-lstm $data-float --set semantic_cell=true tied_embedding=false
@@ -37,6 +34,20 @@ for model in crur vs-crur hadamard; do
     run $model $data-float --model $model
 done
 run hadamard-direct $data-float --model hadamard --set snap=false
+
+for style in simple compound complex; do
+    vscap evaluate $runs/default $data-siglip --style $style --no-meteor
+    vscap evaluate $runs/mobile $data --style $style --no-meteor
+    vscap evaluate $runs/crur $data-float --style $style --no-meteor
+    vscap evaluate $runs/vs-crur $data-float --style $style --no-meteor
+done
+
+# State perturbation at full size, in short runs that are compared on the validation split.
+for gamma in none 0.1 0.5 0.9; do
+    vscap train $data-float --out $runs/gamma-$gamma --init $runs/vs-lstm --objective scst --epochs 1 \
+        --set gamma=$gamma $gentle
+    vscap evaluate $runs/gamma-$gamma $data-float --split val --no-meteor --diversity
+done
 
 python "$experiments/ablations.py" $data $data-boxes $runs/ablations
 python "$experiments/grounding.py" "$source/images" \
