@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap import VSLSTM
+from keras_vscap.runs.recipe import PAPERS_PARTS
 from keras_vscap.schema import Schema
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.usage import Word
@@ -12,7 +13,6 @@ from keras_vscap.text.vocabulary import Vocabulary
 
 FEATURE_SIZE = 6
 SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4, "context_size": 9}
-PAPERS_PARTS = {"semantic_cell": True, "tied_embedding": False}
 NO_DROPOUT = {f"{kind}_dropout": 0 for kind in ("embedding", "attribute", "feature", "output")}
 
 

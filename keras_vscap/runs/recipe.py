@@ -48,10 +48,11 @@ class SelfCriticalRecipe(Recipe):
 
 RECIPES: dict[str, type[Recipe]] = {"xe": CrossEntropyRecipe, "scst": SelfCriticalRecipe}
 
+PAPERS_PARTS = {"semantic_cell": True, "tied_embedding": False}  # VS-LSTM with two LSTMs and two word tables
+
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {  # VS-LSTM's
-        "semantic_cell": True,
-        "tied_embedding": False,
+        **PAPERS_PARTS,
         "hidden_size": 512,
         "embedding_size": 512,
         "attention_size": 512,

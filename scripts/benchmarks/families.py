@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from keras_vscap import CaptionDataset
 from keras_vscap.models import FAMILIES
+from keras_vscap.runs.recipe import PAPERS_PARTS
 from keras_vscap.training.optimizer import FusedAdam
 
 STEPS = 25
@@ -16,7 +17,7 @@ tf.config.threading.set_intra_op_parallelism_threads(1)
 tf.config.threading.set_inter_op_parallelism_threads(1)
 for name, family in FAMILIES.items():
     data = CaptionDataset(sys.argv[1])
-    settings = {"semantic_cell": True, "tied_embedding": False} if name == "vs-lstm" else {}
+    settings = PAPERS_PARTS if name == "vs-lstm" else {}
     model = family(family.schema_of(data), **settings)
     model.compile(FusedAdam(1e-3, global_clipnorm=1.0))
     epoch = data.batches("train", seed=1)

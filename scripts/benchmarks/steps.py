@@ -10,12 +10,12 @@ from keras_vscap import VSLSTM, CiderD, SelfCritical, load_model
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.export.plan import Plan
 from keras_vscap.export.tflite import write_tflite
+from keras_vscap.runs.recipe import PAPERS_PARTS
 from keras_vscap.training.optimizer import FusedAdam
 from scripts.benchmarks.generated import generated_captions, generated_dataset
 from scripts.benchmarks.timing import Row, median_ms
 
-PEER_SIZES = {"hidden_size": 512, "embedding_size": 512, "region_size": 512, "attention_size": 512}
-PEER_SIZES |= {"semantic_cell": True, "tied_embedding": False}  # two LSTMs and two word tables, like the peer
+PEER_SIZES = {"hidden_size": 512, "embedding_size": 512, "region_size": 512, "attention_size": 512} | PAPERS_PARTS
 BEAM = DecodingOptions(beam=3, max_length=15)  # 16 steps with the end token, like the peer's
 STEP_GFLOP, PRODUCT_GFLOP = 200, 2 * 2048**3 / 1e9  # the arithmetic that 50 images need, and the large product
 

@@ -14,9 +14,10 @@ import keras
 
 import keras_vscap
 from keras_vscap.metrics import Scorer
+from keras_vscap.runs.recipe import PAPERS_PARTS
 
 SCHEDULE = {"epochs": 2, "learning_rate": 5e-3, "embedding_size": 128, "hidden_size": 128}
-VS_LSTM = SCHEDULE | {"region_size": 128, "attention_size": 64, "semantic_cell": True, "tied_embedding": False}
+VS_LSTM = SCHEDULE | PAPERS_PARTS | {"region_size": 128, "attention_size": 64}
 CRUR = SCHEDULE | {"model": "crur", "context_size": 144}
 SCST = {"objective": "scst", "epochs": 1, "learning_rate": 1e-3, "samples": 5, "batch_size": 32}
 
