@@ -4,9 +4,9 @@ import importlib
 from typing import Any
 
 _HOMES = {
-    "prepare": "preparing",
-    "import_features": "preparing",
-    "CaptionDataset": "dataset",
+    "prepare": "workflows.preparing",
+    "import_features": "workflows.preparing",
+    "CaptionDataset": "data.dataset",
     "VSLSTM": "models",
     "CRUR": "models",
     "VSCRUR": "models",
@@ -19,12 +19,12 @@ _HOMES = {
     "SelfCritical": "training.self_critical",
     "CiderD": "metrics.rewards",
     "CaptionScores": "training.callbacks",
-    "train": "runs.training",
-    "load_model": "loading",
-    "evaluate": "evaluation",
+    "train": "workflows.training",
+    "load_model": "workflows.loading",
+    "evaluate": "workflows.evaluation",
     "explain": "explaining.explainer",
-    "serve_demo": "explaining.demo",
-    "inspect": "inspection",
+    "serve_demo": "demo.server",
+    "inspect": "workflows.inspection",
     "Scorer": "metrics",
 }
 __all__ = list(_HOMES)

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 
 from keras_vscap import load_model
-from keras_vscap.evaluation import SplitCaptions
+from keras_vscap.workflows.evaluation import SplitCaptions
 from tfrecords_tools.captions.listing import read_photo_list
 from tfrecords_tools.errors import some_of
 from tfrecords_tools.manifest import Manifest

@@ -4,8 +4,8 @@ import keras
 import tensorflow as tf
 
 from keras_vscap import CRUR, CoupledEncoder
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.schema import Schema
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 
 DIALOGUE = {

@@ -8,8 +8,8 @@ import pytest
 
 from keras_vscap.cli import build_parser
 from keras_vscap.models import FAMILIES
-from keras_vscap.runs.recipe import RECIPES
 from keras_vscap.text.vocabulary import TextSettings
+from keras_vscap.workflows.train_config import CONFIGS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -35,6 +35,6 @@ def test_commands_parse_and_links_lead_somewhere(page):
 
 
 def test_every_setting_is_documented():
-    groups = [TextSettings, *RECIPES.values(), *(family.Settings for family in FAMILIES.values())]
+    groups = [TextSettings, *CONFIGS.values(), *(family.Settings for family in FAMILIES.values())]
     manual = PAGES["training.md"] + PAGES["models.md"]
     assert not [name for group in groups for name in group.names() if f"`{name}`" not in manual]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from keras_vscap.model_file import SHIPPED, locate
+from keras_vscap.runtime.model_file import SHIPPED, locate
 from tfrecords_tools.errors import InputError
 
 ROOT = Path(__file__).parents[1]

@@ -5,11 +5,11 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap import VSLSTM
-from keras_vscap.runs.recipe import PAPERS_PARTS
-from keras_vscap.schema import Schema
+from keras_vscap.data.schema import Schema
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.usage import Word
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.workflows.train_config import PAPERS_PARTS
 
 FEATURE_SIZE = 6
 SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4, "context_size": 9}

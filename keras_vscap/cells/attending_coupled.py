@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_vscap.cells.attention import GatedAttention, Glance
+from keras_vscap.cells.attention import AttentionQuery, GatedAttention
 from keras_vscap.cells.base import Memory, Rows, State, Step
 from keras_vscap.cells.coupled import CoupledCell
 from keras_vscap.cells.semantic import AttendingCell
@@ -43,12 +43,12 @@ class AttendingCoupledCell(AttendingCell):
     def start(self, hidden: tf.Tensor) -> State:
         return self.coupled.start(hidden)
 
-    def project(self, inputs: tf.Tensor, memory: Memory, rows: Rows) -> tuple[Glance, tf.Tensor]:
+    def project(self, inputs: tf.Tensor, memory: Memory, rows: Rows) -> tuple[AttentionQuery, tf.Tensor]:
         own = self.coupled.structure_inputs
         visual, grammar = tf.split(inputs, [inputs.shape[1] - own, own], axis=1)
         return self.attention.project(visual, memory, rows), self.coupled.structure_input(grammar)
 
-    def recur(self, projected: tuple[Glance, tf.Tensor], state: State, memory: Memory, rows: Rows) -> Step:
+    def recur(self, projected: tuple[AttentionQuery, tf.Tensor], state: State, memory: Memory, rows: Rows) -> Step:
         glance, to_structure = projected
         seen, weights = self.attention.attend(glance, state[0], memory, rows)
         step = self.coupled.recur((self.coupled.context_input(seen), to_structure), state, {}, rows)

@@ -10,7 +10,7 @@ from keras_vscap.cells.base import Memory, Rows, linear
 MASKED = -1e4  # far enough for a softmax, and within float16
 
 
-class Glance(NamedTuple):
+class AttentionQuery(NamedTuple):
     """The part of a step's attention that needs only the visual state."""
 
     query: tf.Tensor
@@ -50,12 +50,12 @@ class GatedAttention(keras.Layer):
             "attributes": self.from_attributes(attributes),
         }
 
-    def project(self, visual: tf.Tensor, memory: Memory, rows: Rows) -> Glance:
+    def project(self, visual: tf.Tensor, memory: Memory, rows: Rows) -> AttentionQuery:
         gated = tf.sigmoid(self.visual_gate(visual)) * visual
-        return Glance(self.visual_query(visual), self.from_visual(gated) + rows.spread(memory["attributes"]))
+        return AttentionQuery(self.visual_query(visual), self.from_visual(gated) + rows.spread(memory["attributes"]))
 
     def attend(
-        self, glance: Glance, state: tf.Tensor | None, memory: Memory, rows: Rows
+        self, glance: AttentionQuery, state: tf.Tensor | None, memory: Memory, rows: Rows
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The semantic input [rows, units] and the attention [rows, regions]."""
         query = glance.query if self.state_query is None else glance.query + self.state_query(state)

@@ -16,7 +16,7 @@ _multiply: ContextVar[Callable[["Dense", tf.Tensor], tf.Tensor] | None] = Contex
 
 
 class Dense(keras.layers.Dense):
-    """Lets `Taps` make its product. Model files store its weights under this class's name."""
+    """Lets `DeferredGradients` make its product. Model files store its weights under this class's name."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if (multiply := _multiply.get()) is None or inputs.shape.rank != 2:
@@ -48,7 +48,7 @@ class _Tap:
         return product(rows)
 
 
-class Taps:
+class DeferredGradients:
     """A tap for each dense product in a loop's step, in the order of their calls."""
 
     def __init__(self, tokens: tf.Tensor) -> None:

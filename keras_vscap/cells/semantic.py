@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_vscap.cells.attention import GatedAttention, Glance
+from keras_vscap.cells.attention import AttentionQuery, GatedAttention
 from keras_vscap.cells.base import Memory, Rows, SplitCell, State, Step
 from keras_vscap.cells.units import LSTMUnit
 
@@ -37,7 +37,7 @@ class SemanticCell(AttendingCell):
         self.lstm = LSTMUnit(units, dtype=self.dtype_policy)
         self.to_gates = self.lstm.input_layer(units)
 
-    def recur(self, projected: Glance, state: State, memory: Memory, rows: Rows) -> Step:
+    def recur(self, projected: AttentionQuery, state: State, memory: Memory, rows: Rows) -> Step:
         seen, weights = self.attention.attend(projected, state[0], memory, rows)
         state = self.lstm.step(self.to_gates(seen), state)
         return Step(state[0], state, {"attention": weights})
@@ -53,6 +53,6 @@ class AttentionOnlyCell(AttendingCell):
             units, region_size, attribute_count, attention_size, state_size=0, dtype=self.dtype_policy
         )
 
-    def recur(self, projected: Glance, state: State, memory: Memory, rows: Rows) -> Step:
+    def recur(self, projected: AttentionQuery, state: State, memory: Memory, rows: Rows) -> Step:
         seen, weights = self.attention.attend(projected, None, memory, rows)
         return Step(tf.tanh(seen), state, {"attention": weights})

@@ -49,9 +49,9 @@ class LSTMUnit(Unit):
 
     def step(self, incoming: tf.Tensor, state: State) -> State:
         hidden, carry = state
-        write, keep, candidate, show = tf.split(incoming + self.recurrent(hidden), 4, axis=1)
-        carry = tf.sigmoid(keep) * carry + tf.sigmoid(write) * tf.tanh(candidate)
-        return tf.sigmoid(show) * tf.tanh(carry), carry
+        input_gate, forget_gate, candidate, output_gate = tf.split(incoming + self.recurrent(hidden), 4, axis=1)
+        carry = tf.sigmoid(forget_gate) * carry + tf.sigmoid(input_gate) * tf.tanh(candidate)
+        return tf.sigmoid(output_gate) * tf.tanh(carry), carry
 
 
 class GRUUnit(Unit):

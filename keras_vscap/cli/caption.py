@@ -5,10 +5,10 @@ import json
 import logging
 from pathlib import Path
 
-from keras_vscap.caption_files import check_unwritten, sidecars_of, write_table
 from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
 from keras_vscap.decoding.options import Candidate
-from keras_vscap.model_file import EXAMPLE_PHOTO
+from keras_vscap.runtime.model_file import EXAMPLE_PHOTO
+from keras_vscap.workflows.caption_files import check_unwritten, sidecars_of, write_table
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import write_text
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_vscap.loading import load_model
+    from keras_vscap.workflows.loading import load_model
     from tfrecords_tools.photos import find_photos
 
     options = decoding_options_from(arguments)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_vscap.explaining.demo import serve_demo
+    from keras_vscap.demo.server import serve_demo
 
     options = decoding_options_from(arguments)
     with (

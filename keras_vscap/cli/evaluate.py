@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from keras_vscap.caption_files import check_unwritten
 from keras_vscap.cli.options import MODEL_HELP, add_decoding_arguments, decoding_options_from
 from keras_vscap.cli.reports import add_report_arguments, print_report
+from keras_vscap.workflows.caption_files import check_unwritten
 from tfrecords_tools.manifest import SPLITS, Manifest
 
 
@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_vscap.evaluation import SplitCaptions
-    from keras_vscap.explaining.gallery import write_gallery
-    from keras_vscap.loading import load_model
+    from keras_vscap.workflows.evaluation import SplitCaptions
+    from keras_vscap.workflows.html_report import write_gallery
+    from keras_vscap.workflows.loading import load_model
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
     manifest.record_files(arguments.split)  # a missing split is told before the model loads

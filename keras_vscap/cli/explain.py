@@ -4,10 +4,10 @@ import argparse
 import json
 from pathlib import Path
 
-from keras_vscap.caption_files import check_unwritten
 from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
 from keras_vscap.explaining.editing import STRENGTH, Edits
 from keras_vscap.explaining.explanation import SHOWN_ATTRIBUTES
+from keras_vscap.workflows.caption_files import check_unwritten
 from tfrecords_tools.errors import InputError
 
 

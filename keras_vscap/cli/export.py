@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_vscap.loading import load_model
+    from keras_vscap.workflows.loading import load_model
     from tfrecords_tools.photos import find_photos
 
     options, model = decoding_options_from(arguments), load_model(arguments.model, backbone=arguments.backbone)

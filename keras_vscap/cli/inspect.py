@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from keras_vscap.cli.options import add_column_arguments, columns_from, one_line
-from keras_vscap.inspection import inspect, list_captions
+from keras_vscap.workflows.inspection import inspect, list_captions
 from tfrecords_tools.errors import some_of
 
 

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from keras_vscap import preparing
 from keras_vscap.cli.options import add_column_arguments, columns_from
+from keras_vscap.workflows import preparing
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import IMPORTED, SPLITS
 

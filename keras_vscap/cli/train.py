@@ -3,8 +3,8 @@
 import argparse
 import gc
 
-from keras_vscap.model_file import RUN_MODEL
-from keras_vscap.runs.recipe import PRESETS, RECIPES
+from keras_vscap.runtime.model_file import RUN_MODEL
+from keras_vscap.workflows.train_config import CONFIGS, PRESETS
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import as_path
 from tfrecords_tools.manifest import Manifest
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("--out", required=True, metavar="RUN", help="the folder to write, or to resume")
     parser.add_argument("--model", metavar="NAME", help="vs-lstm (default), crur, vs-crur or hadamard")
-    parser.add_argument("--objective", choices=RECIPES, default="xe")
+    parser.add_argument("--objective", choices=CONFIGS, default="xe")
     parser.add_argument("--init", metavar="MODEL", help="fine-tune or refine this model")
     parser.add_argument("--preset", choices=PRESETS)
     parser.add_argument("--epochs", type=int, metavar="N")
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     settings |= {name: value for name in SHORTCUTS if (value := getattr(arguments, name)) is not None}
     Manifest.read(arguments.data)  # a wrong folder is told before TensorFlow loads
     gc.set_threshold(GC_THRESHOLD)
-    from keras_vscap.runs.training import train
+    from keras_vscap.workflows.training import train
 
     best = train(arguments.data, arguments.out, **{name: getattr(arguments, name) for name in OWN_OPTIONS}, **settings)
     score = f", validation CIDEr {best['val_CIDEr']:.1f}" if "val_CIDEr" in best else ""

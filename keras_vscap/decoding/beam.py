@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import Rows, State
-from keras_vscap.decoding.contract import Context, Decoder, climb
+from keras_vscap.decoding.contract import Context, Decoder, decode_step
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.rules import NEVER, penalties
 from keras_vscap.text import END, PAD, START
@@ -47,7 +47,7 @@ def beam_search(decoder: Decoder, context: Context, styles: tf.Tensor, options: 
     only_first = np.where(np.arange(max(width, branches)) == 0, 0, 10 * NEVER).astype(np.float32)
 
     def extend(step: tf.Tensor, beams: _Beams) -> tuple[tf.Tensor, _Beams]:
-        outputs, states = climb(decoder, context, rows, beams.last, row_styles, beams.states)
+        outputs, states = decode_step(decoder, context, rows, beams.last, row_styles, beams.states)
         allowed = tf.nn.log_softmax(decoder.logits(outputs)) + penalties(beams.tokens, step, size, options)
         gains, words = likeliest(allowed, branches)  # [rows, branches]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import tensorflow as tf
 
 from keras_vscap.cells.base import Memory, Notes, Rows, SplitCell, State
-from keras_vscap.schema import Schema
+from keras_vscap.data.schema import Schema
 
 Features = dict[str, tf.Tensor]  # `regions` [images, regions, size] and `mask` [images, regions]
 
@@ -48,7 +48,7 @@ class Decoder(Protocol):
         """The next word's part of speech, for models that predict it."""
 
 
-def climb(
+def decode_step(
     decoder: Decoder, context: Context, rows: Rows, words: tf.Tensor, styles: tf.Tensor, states: Sequence[State]
 ) -> tuple[tf.Tensor, list[State]]:
     """Feeds each row one word, through as many cells as there are states."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_vscap.cells.base import Memory, Notes, Rows, SplitCell, State
-from keras_vscap.cells.deferring import Taps
+from keras_vscap.cells.deferring import DeferredGradients
 from keras_vscap.decoding.contract import Context, Decoder, Reading, any_rows
 from keras_vscap.decoding.rules import known
 from keras_vscap.text import PAD, START
@@ -75,7 +75,7 @@ def _scan(
     cell: SplitCell, projected: Any, state: State, memory: Memory, rows: Rows, running: tf.Tensor
 ) -> tuple[tf.Tensor, Notes]:
     """Runs `cell.recur` over packed tokens, dropping each row as it ends."""
-    steps, taps = tf.size(running), Taps(tf.reduce_sum(running))
+    steps, taps = tf.size(running), DeferredGradients(tf.reduce_sum(running))
 
     def by_step(like: tf.Tensor) -> tf.TensorArray:
         return tf.TensorArray(like.dtype, steps, infer_shape=False, element_shape=any_rows(like))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from keras_vscap.settings import Settings, bounded
+from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
 MAX_BEAM = 256

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_vscap.cells.base import Rows, State
-from keras_vscap.decoding.contract import Context, Decoder, any_rows, climb
+from keras_vscap.decoding.contract import Context, Decoder, any_rows, decode_step
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.rules import NEVER, known, penalties
 from keras_vscap.text import END, PAD, START
 
 
-class Moment(NamedTuple):
+class SamplerState(NamedTuple):
     """What a chooser sees. All but `tokens` cover only the rows that are still running."""
 
     step: tf.Tensor
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     swaps: tf.Tensor | float = 0.0  # how many differ from the word first drawn
 
 
-Chooser = Callable[[Moment], Choice]
+Sampler = Callable[[SamplerState], Choice]
 
 
 class Rollout(NamedTuple):
@@ -37,7 +37,7 @@ class Rollout(NamedTuple):
 
 
 def roll_out(
-    decoder: Decoder, context: Context, styles: tf.Tensor, choose: Chooser, options: DecodingOptions
+    decoder: Decoder, context: Context, styles: tf.Tensor, choose: Sampler, options: DecodingOptions
 ) -> Rollout:
     """Writes a caption for each of `styles` [images, per_image]."""
     size, steps = len(decoder.schema.vocabulary), options.steps(decoder.schema.vocabulary.max_length)
@@ -47,9 +47,9 @@ def roll_out(
         step: tf.Tensor, slots: tf.Tensor, last: tf.Tensor, states: list[State], tokens: tf.Tensor, swaps: tf.Tensor
     ) -> tuple:
         rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
-        outputs, states = climb(decoder, context, rows, last, row_styles, states)
+        outputs, states = decode_step(decoder, context, rows, last, row_styles, states)
         logits = decoder.logits(outputs) + penalties(tf.gather(tokens, slots), step, size, options)
-        choice = choose(Moment(step, rows, row_styles, logits, states, tokens))
+        choice = choose(SamplerState(step, rows, row_styles, logits, states, tokens))
         places = tf.stack([slots, tf.fill(tf.shape(slots), step)], axis=1)
         tokens = tf.tensor_scatter_nd_update(tokens, places, choice.words)
         going_on = tf.where(choice.words != END)[:, 0]
@@ -70,26 +70,26 @@ def draw(logits: tf.Tensor, count: int, seed: tf.Tensor, step: tf.Tensor) -> tf.
     return tf.random.stateless_categorical(logits, count, tf.random.fold_in(seed, step), tf.int32)
 
 
-def greedy(moment: Moment) -> Choice:
-    return Choice(tf.argmax(moment.logits, axis=1, output_type=tf.int32))
+def greedy(current: SamplerState) -> Choice:
+    return Choice(tf.argmax(current.logits, axis=1, output_type=tf.int32))
 
 
-def sampler(seed: tf.Tensor, options: DecodingOptions) -> Chooser:
-    def choose(moment: Moment) -> Choice:
-        return Choice(draw(_likeliest(moment.logits, options), 1, seed, moment.step)[:, 0])
+def sampler(seed: tf.Tensor, options: DecodingOptions) -> Sampler:
+    def choose(current: SamplerState) -> Choice:
+        return Choice(draw(_likeliest(current.logits, options), 1, seed, current.step)[:, 0])
 
     return tempered(choose, options.temperature)
 
 
-def tempered(choose: Chooser, temperature: float) -> Chooser:
+def tempered(choose: Sampler, temperature: float) -> Sampler:
     if temperature == 1:
         return choose
 
-    def choose_tempered(moment: Moment) -> Choice:
-        logits = moment.logits / temperature
+    def choose_tempered(current: SamplerState) -> Choice:
+        logits = current.logits / temperature
         if temperature > 1:  # heat must not bring back a word that the rules forbid
-            logits = tf.where(moment.logits > NEVER / 2, logits, moment.logits)
-        return choose(moment._replace(logits=logits))
+            logits = tf.where(current.logits > NEVER / 2, logits, current.logits)
+        return choose(current._replace(logits=logits))
 
     return choose_tempered
 
@@ -104,16 +104,16 @@ def _likeliest(logits: tf.Tensor, options: DecodingOptions) -> tf.Tensor:
     return sampling_module.sample_top_p(logits, options.top_p) if options.top_p < 1 else logits
 
 
-def scheduled_sampler(seed: tf.Tensor, captions: tf.Tensor, rate: tf.Tensor | float) -> Chooser:
+def scheduled_sampler(seed: tf.Tensor, captions: tf.Tensor, rate: tf.Tensor | float) -> Sampler:
     """Follows `captions` to their ends, but puts a sampled word in place of each with probability `rate`."""
     flat = tf.pad(tf.reshape(captions, [-1, tf.shape(captions)[2]]), [[0, 0], [0, 1]])
 
-    def choose(moment: Moment) -> Choice:
+    def choose(current: SamplerState) -> Choice:
         word_seed, coin_seed = tf.unstack(tf.random.split(seed))
-        size = moment.logits.shape[1]
-        written = tf.gather(flat[:, moment.step], moment.rows.slots)
-        sampled = draw(moment.logits + tf.one_hot(END, size, NEVER), 1, word_seed, moment.step)[:, 0]
-        coins = tf.random.stateless_uniform(tf.shape(written), tf.random.fold_in(coin_seed, moment.step))
+        size = current.logits.shape[1]
+        written = tf.gather(flat[:, current.step], current.rows.slots)
+        sampled = draw(current.logits + tf.one_hot(END, size, NEVER), 1, word_seed, current.step)[:, 0]
+        coins = tf.random.stateless_uniform(tf.shape(written), tf.random.fold_in(coin_seed, current.step))
         words = tf.where(coins < rate, sampled, known(written, size))
         return Choice(tf.where((written == END) | (written == PAD), END, words))
 

@@ -12,12 +12,12 @@ from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.explaining.editing import STRENGTH, Edits
 from keras_vscap.explaining.explanation import Box, ExplainedWord, Explanation
 from keras_vscap.explaining.pictures import shrunk
-from keras_vscap.loading import Models, load_model
 from keras_vscap.models.captioner import Captioner
 from keras_vscap.models.ensemble import Ensemble
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.vision.regions import most_attended
+from keras_vscap.workflows.loading import Models, load_model
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import Photo, open_photo
 from tfrecords_tools.records import as_batch

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 
 from keras_vscap.export.plan import Plan
-from keras_vscap.extras import import_extra
 from keras_vscap.runtime.exported import DESCRIPTION_KEY
 from keras_vscap.runtime.onnx import PRODUCER
+from keras_vscap.utils.extras import import_extra
 
 OPSET = 17
 

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.runtime.exported import FORMAT_VERSION
-from keras_vscap.schema import Schema
 from keras_vscap.vision.encoder import ImageEncoder, most_regions
 
 

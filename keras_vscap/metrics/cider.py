@@ -13,7 +13,7 @@ SCALE = 10.0
 
 
 @dataclass(frozen=True)
-class Rarity:
+class IDF:
     """Inverse document frequencies: ln(images) − ln(images whose references have the n-gram)."""
 
     keys: np.ndarray  # sorted
@@ -23,7 +23,7 @@ class Rarity:
     tells_images_apart: bool
 
     @classmethod
-    def count(cls, keys: np.ndarray, images: int) -> "Rarity":
+    def count(cls, keys: np.ndarray, images: int) -> "IDF":
         """`keys` has each n-gram once for every image that uses it. It is sorted in place to save memory."""
         keys.sort()
         # Most n-grams occur in one image. They weigh the same as unseen ones, so need no entry.
@@ -40,14 +40,14 @@ class Cider:
     """Scores captions with the document frequencies of the references themselves."""
 
     def __init__(self, references: References) -> None:
-        self.rarity = Rarity.count(references.image_ngrams.keys.copy(), len(references.per_image))
-        self._weights = self.rarity.of(references.ngrams)
+        self.idf = IDF.count(references.image_ngrams.keys.copy(), len(references.per_image))
+        self._weights = self.idf.of(references.ngrams)
         self._norms = _norms(references.ngrams, self._weights)
 
     def per_image(self, overlap: Overlap) -> np.ndarray:
         references = overlap.references
         products = references.ngrams.totals(overlap.shared * references.ngrams.counts * self._weights**2)
-        norms = _norms(overlap.ngrams, self.rarity.of(overlap.ngrams))[references.images] * self._norms
+        norms = _norms(overlap.ngrams, self.idf.of(overlap.ngrams))[references.images] * self._norms
         similarities = products / np.where(norms > 0, norms, 1)  # [references, orders]
 
         gaps = overlap.lengths[references.images] - references.lengths

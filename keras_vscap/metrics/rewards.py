@@ -11,17 +11,17 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.metrics.bleu import SMOOTH_ABOVE, SMOOTH_BELOW
-from keras_vscap.metrics.cider import LENGTH_SIGMA, SCALE, Rarity
+from keras_vscap.metrics.cider import IDF, LENGTH_SIGMA, SCALE
 from keras_vscap.metrics.graph_ngrams import GraphNgrams, ReferenceCounts
 from keras_vscap.metrics.ngrams import MAX_ORDER, PADDING, Ngrams
 from tfrecords_tools.errors import InputError
 
 # Candidates, int32 [images, samples, length], to their rewards, float32 [images, samples].
-Judge = Callable[[tf.Tensor], tf.Tensor]
+RewardFn = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Reward(Protocol):
-    def against(self, references: tf.Tensor) -> Judge:
+    def against(self, references: tf.Tensor) -> RewardFn:
         """Does the work on int32 [images, references, length] once, for any number of calls to the judge."""
 
 
@@ -32,8 +32,8 @@ class CiderD:
     """
 
     def __init__(self, batches: Iterable[tf.Tensor | np.ndarray]) -> None:
-        rarity = _count_rarity(batches)
-        if not rarity.tells_images_apart:
+        idf = _count_idf(batches)
+        if not idf.tells_images_apart:
             raise InputError(
                 "The CIDEr-D reward would always be 0, since it weighs words by how few images use them. "
                 "Train on two or more images with different captions, or use the BLEU reward."
@@ -41,18 +41,18 @@ class CiderD:
         # The table must exist outside any graph that is being traced, and cannot be empty.
         with tf.init_scope():
             entries = tf.lookup.KeyValueTensorInitializer(
-                np.append(rarity.keys, PADDING), np.append(rarity.weights**2, 0).astype(np.float32)
+                np.append(idf.keys, PADDING), np.append(idf.weights**2, 0).astype(np.float32)
             )
-            self._squared_weights = tf.lookup.StaticHashTable(entries, default_value=rarity.default**2)
+            self._squared_weights = tf.lookup.StaticHashTable(entries, default_value=idf.default**2)
 
-    def against(self, references: tf.Tensor) -> Judge:
+    def against(self, references: tf.Tensor) -> RewardFn:
         theirs = GraphNgrams.count(references)
         counts = ReferenceCounts(theirs)
         their_norms = _norms(theirs, self._squared_weights.lookup(theirs.keys))
         their_norms = tf.transpose(their_norms, [0, 2, 1])[:, None]  # [images, 1, orders, references]
         present = tf.reduce_sum(tf.sign(theirs.lengths), axis=1)
 
-        def judge(candidates: tf.Tensor) -> tf.Tensor:
+        def reward_fn(candidates: tf.Tensor) -> tf.Tensor:
             ours = GraphNgrams.count(candidates)
             squared_weights = self._squared_weights.lookup(ours.keys)
             their_counts = counts.of(ours)  # [rows, references]
@@ -65,7 +65,7 @@ class CiderD:
             scores = similarities * tf.exp(-tf.square(gaps) / (2 * LENGTH_SIGMA**2))
             return SCALE * tf.math.divide_no_nan(tf.reduce_sum(scores, axis=2), present[:, None])
 
-        return judge
+        return reward_fn
 
 
 class Bleu:
@@ -76,12 +76,12 @@ class Bleu:
             raise InputError(f"BLEU has no order {order}. Choose one from 1 to {MAX_ORDER}.")
         self.order = order
 
-    def against(self, references: tf.Tensor) -> Judge:
+    def against(self, references: tf.Tensor) -> RewardFn:
         theirs = GraphNgrams.count(references)
         counts = ReferenceCounts(theirs)
         their_lengths = tf.where(theirs.lengths > 0, theirs.lengths, np.inf)[:, None]  # absent ones are far
 
-        def judge(candidates: tf.Tensor) -> tf.Tensor:
+        def reward_fn(candidates: tf.Tensor) -> tf.Tensor:
             ours = GraphNgrams.count(candidates)
             clipped = tf.minimum(ours.counts, tf.reduce_max(counts.of(ours), axis=1))
             matched = ours.totals(clipped)[..., : self.order]  # [images, samples, orders]
@@ -95,7 +95,7 @@ class Bleu:
             log_brevity = tf.minimum(0.0, 1 - closest_length / (ours.lengths + SMOOTH_ABOVE))
             return tf.exp(tf.reduce_mean(log_precisions, axis=2) + log_brevity)
 
-        return judge
+        return reward_fn
 
 
 class Mix:
@@ -106,16 +106,16 @@ class Mix:
             raise InputError("A mix of no rewards teaches nothing. Give at least one (weight, reward) pair.")
         self.parts = list(parts)
 
-    def against(self, references: tf.Tensor) -> Judge:
-        judges = [(weight, reward.against(references)) for weight, reward in self.parts]
-        return lambda candidates: tf.add_n([weight * judge(candidates) for weight, judge in judges])
+    def against(self, references: tf.Tensor) -> RewardFn:
+        reward_fns = [(weight, reward.against(references)) for weight, reward in self.parts]
+        return lambda candidates: tf.add_n([weight * reward_fn(candidates) for weight, reward_fn in reward_fns])
 
 
 def _norms(ngrams: GraphNgrams, squared_weights: tf.Tensor) -> tf.Tensor:
     return tf.sqrt(ngrams.totals(tf.square(ngrams.counts) * squared_weights))
 
 
-def _count_rarity(batches: Iterable[tf.Tensor | np.ndarray]) -> Rarity:
+def _count_idf(batches: Iterable[tf.Tensor | np.ndarray]) -> IDF:
     """Keeps only eight bytes for each distinct n-gram of each image."""
     keys, images = bytearray(), 0  # grows in place, where joining arrays would need the room twice
     for batch in batches:
@@ -123,4 +123,4 @@ def _count_rarity(batches: Iterable[tf.Tensor | np.ndarray]) -> Rarity:
         count, references, length = padded.shape
         keys += Ngrams.count(padded.ravel(), np.full(count, references * length)).keys.tobytes()
         images += int(padded.any(axis=(1, 2)).sum())
-    return Rarity.count(np.frombuffer(keys, np.int64), images)
+    return IDF.count(np.frombuffer(keys, np.int64), images)

@@ -54,7 +54,7 @@ class Scorer:
             except MeteorUnavailable as reason:
                 notes.append(f"METEOR is missing: {reason}")
         measures["ROUGE-L"] = Measure.mean_of(np.array(list(map(rouge_l, captions, self._words))))
-        if self._cider.rarity.tells_images_apart:
+        if self._cider.idf.tells_images_apart:
             measures["CIDEr"] = Measure.mean_of(self._cider.per_image(overlap))
         else:
             notes.append(

@@ -3,12 +3,12 @@
 import zipfile
 from pathlib import Path
 
-from keras_vscap import model_file
 from keras_vscap.models.captioner import Captioner
 from keras_vscap.models.crur import CRUR
 from keras_vscap.models.hadamard import HadamardCaptioner
 from keras_vscap.models.vs_crur import VSCRUR
 from keras_vscap.models.vs_lstm import VSLSTM
+from keras_vscap.runtime import model_file
 from tfrecords_tools.errors import InputError
 
 FAMILIES: dict[str, type[Captioner]] = {

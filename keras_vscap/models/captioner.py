@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import tensorflow as tf
 
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import Candidate, DecodingOptions
-from keras_vscap.model_file import FORMAT_VERSION, check_version
+from keras_vscap.layers.attribute_detector import AttributeDetector, fit_detector
 from keras_vscap.models.trainable import ObjectiveModel
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.schema import Schema
-from keras_vscap.settings import Settings, bounded
+from keras_vscap.runtime.model_file import FORMAT_VERSION, check_version
 from keras_vscap.text.attributes import attribute_words
-from keras_vscap.vision.attributes import AttributeDetector, fit_detector
+from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, replacing
 from tfrecords_tools.manifest import Manifest

@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from keras_vscap.cells.base import SplitCell, linear
 from keras_vscap.cells.plain import PlainLSTMCell
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
+from keras_vscap.layers.pooling import ImageSummary
 from keras_vscap.models.grammar import CoupledSettings, GrammarCaptioner
-from keras_vscap.schema import Schema
-from keras_vscap.settings import bounded, share
-from keras_vscap.vision.pooling import ImageSummary
+from keras_vscap.utils.settings import bounded, share
 from tfrecords_tools.errors import InputError
 
 TAG_SIZE = 32

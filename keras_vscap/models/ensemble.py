@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from keras_vscap.cells.base import Rows, SplitCell, State, Step
-from keras_vscap.decoding.contract import Context, Features, Reading, climb
+from keras_vscap.data.schema import Schema
+from keras_vscap.decoding.contract import Context, Features, Reading, decode_step
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.schema import Schema
 from tfrecords_tools.errors import InputError
 
 
@@ -29,7 +29,7 @@ class _Members(SplitCell):
         states = tf.nest.pack_sequence_as([context.first_states for context in memory], list(state))
         votes = []
         for number, member in enumerate(self.members):
-            outputs, states[number] = climb(member, memory[number], rows, words, styles, states[number])
+            outputs, states[number] = decode_step(member, memory[number], rows, words, styles, states[number])
             votes.append(tf.nn.log_softmax(member.logits(outputs)))
         mean = tf.reduce_logsumexp(tf.stack(votes), axis=0) - math.log(len(votes))
         return Step(mean, tuple(tf.nest.flatten(states)), {})

@@ -9,15 +9,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.layers.attribute_detector import fit_detector
 from keras_vscap.models.word_by_word import WordByWordCaptioner
-from keras_vscap.schema import Schema
 from keras_vscap.text import UNKNOWN
 from keras_vscap.text.attributes import attribute_words
-from keras_vscap.text.usage import Survey, survey
+from keras_vscap.text.usage import WordCounts, survey
 from keras_vscap.text.vocabulary import TextSettings, common_words
-from keras_vscap.vision.attributes import fit_detector
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
 
@@ -52,7 +52,7 @@ def extend(model: Model, path: PathLike, **settings: Any) -> tuple[Model, Captio
     return grown, data
 
 
-def _with_words(model: WordByWordCaptioner, found: Survey, text: TextSettings) -> Schema:
+def _with_words(model: WordByWordCaptioner, found: WordCounts, text: TextSettings) -> Schema:
     vocabulary, old = model.schema.vocabulary.extend(found, text), model.attribute_words
     # From a word's one or two photos, a detector would learn only to know those photos again.
     common = replace(vocabulary, words=tuple(word for word in common_words(found) if word.key in vocabulary.ids))
@@ -73,7 +73,7 @@ def _inherit(grown: WordByWordCaptioner, model: WordByWordCaptioner) -> None:
         new.assign(values)
 
 
-def _share_out_the_unknown(model: WordByWordCaptioner, first: int, data: CaptionDataset, found: Survey) -> None:
+def _share_out_the_unknown(model: WordByWordCaptioner, first: int, data: CaptionDataset, found: WordCounts) -> None:
     """The model has learnt where a rare word may come. Each new word comes there, as often as the captions have it."""
     counts = Counter({word.key: count for word, count in zip(found.words, found.counts, strict=True)})
     shares = np.array([counts[key] for key, number in data.schema.vocabulary.ids.items() if number >= first])

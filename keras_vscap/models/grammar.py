@@ -11,11 +11,11 @@ import tensorflow as tf
 from keras_vscap.cells.base import Notes, linear
 from keras_vscap.cells.coupled import CoupledCell
 from keras_vscap.cells.merges import MergeName
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.schema import Schema
-from keras_vscap.settings import bounded
-from keras_vscap.training.objectives import CrossEntropy, Mean, Turn
+from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo
+from keras_vscap.utils.settings import bounded
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import Batch
 
@@ -82,7 +82,7 @@ class GrammarCaptioner(WordByWordCaptioner):
         @tf.function(input_signature=[batches.element_spec], autograph=False)
         def right(batch: Batch) -> Mean:
             unstyled = {name: values for name, values in batch.items() if name != "styles"}
-            return CrossEntropy()(self, unstyled, Turn(False, 0, tf.zeros([2], tf.int32)))["tag_accuracy"]
+            return CrossEntropy()(self, unstyled, StepInfo(False, 0, tf.zeros([2], tf.int32)))["tag_accuracy"]
 
         total, count = np.sum([right(batch) for batch in batches], axis=0)
         return float(total / count)

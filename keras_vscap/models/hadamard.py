@@ -9,16 +9,16 @@ import tensorflow as tf
 
 from keras_vscap.cells.base import linear
 from keras_vscap.cells.hadamard import Bind, Unbind, hadamard_roles, nearness
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.rules import known
+from keras_vscap.layers.pooling import ImageSummary
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
-from keras_vscap.schema import Schema
-from keras_vscap.settings import bounded, share
 from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
-from keras_vscap.training.objectives import Mean, Objective, Turn
-from keras_vscap.vision.pooling import ImageSummary
+from keras_vscap.training.objectives import Mean, Objective, StepInfo
+from keras_vscap.utils.settings import bounded, share
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
@@ -38,9 +38,9 @@ class TPRError:
     def log_names(self, decoder: Any) -> list[str]:
         return ["loss"]
 
-    def __call__(self, decoder: Any, batch: Batch, turn: Turn) -> dict[str, Mean]:
+    def __call__(self, decoder: Any, batch: Batch, info: StepInfo) -> dict[str, Mean]:
         places = tf.where(batch["captions"][..., 0] != PAD)
-        predicted = tf.gather(decoder(batch, training=turn.training), places[:, 0])
+        predicted = tf.gather(decoder(batch, training=info.training), places[:, 0])
         errors = predicted - decoder.bind(decoder.fillers(tf.gather_nd(batch["captions"], places)))
         return {"loss": Mean.of(tf.reduce_sum(tf.square(errors), axis=[1, 2]))}
 

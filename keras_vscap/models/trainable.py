@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_vscap.schema import Schema
-from keras_vscap.training.objectives import Mean, Objective, Turn
+from keras_vscap.data.schema import Schema
+from keras_vscap.training.objectives import Mean, Objective, StepInfo
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
@@ -84,7 +84,7 @@ class ObjectiveModel(keras.Model):
         seed = tf.random.fold_in(seed, tf.distribute.get_replica_context().replica_id_in_sync_group)
         pause = nullcontext if tape is None else tape.stop_recording
         return self._session.objective(
-            self, batch, Turn(tape is not None, self.optimizer.iterations.value, seed, pause)
+            self, batch, StepInfo(tape is not None, self.optimizer.iterations.value, seed, pause)
         )
 
     def _record(self, logs: dict[str, Mean]) -> dict[str, tf.Tensor]:

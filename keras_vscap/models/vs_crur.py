@@ -10,7 +10,7 @@ from keras_vscap.cells.semantic import AttendingCell
 from keras_vscap.decoding.contract import Reading
 from keras_vscap.models.grammar import CoupledSettings, GrammarCaptioner
 from keras_vscap.models.vs_lstm import AttentionCaptioner, AttentionSettings
-from keras_vscap.settings import bounded
+from keras_vscap.utils.settings import bounded
 
 
 @dataclass(frozen=True)

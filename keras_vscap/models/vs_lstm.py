@@ -9,13 +9,13 @@ import tensorflow as tf
 from keras_vscap.cells.base import State, linear
 from keras_vscap.cells.semantic import AttendingCell, AttentionOnlyCell, SemanticCell
 from keras_vscap.cells.visual import VisualCell
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
+from keras_vscap.layers.normalization import region_normalization
+from keras_vscap.layers.pooling import masked_mean
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.schema import Schema
-from keras_vscap.settings import bounded
-from keras_vscap.vision.normalization import region_normalization
-from keras_vscap.vision.pooling import masked_mean
+from keras_vscap.utils.settings import bounded
 
 WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates
 STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
@@ -75,7 +75,7 @@ class AttentionCaptioner(WordByWordCaptioner):
         """The top cell, built."""
         raise NotImplementedError
 
-    def look(self, features: Features, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+    def encode_regions(self, features: Features, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """The regions V that the cells read, and their summary v̄."""
         normalized = self.normalize(features["regions"], mask=features["mask"], training=training)
         normalized = self.drop_features(normalized, training=training)
@@ -87,7 +87,7 @@ class AttentionCaptioner(WordByWordCaptioner):
 
     def context(self, features: Features, training: bool = False) -> Context:
         mask = features["mask"]
-        regions, mean = self.look(features, training)
+        regions, mean = self.encode_regions(features, training)
         attributes = self.drop_attributes(self.attributes(features), training=training)
 
         *visual, attending = self.cells

@@ -10,21 +10,21 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import Notes, SplitCell, linear
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.beam import Hypotheses, beam_search
 from keras_vscap.decoding.contract import Context, Features, Reading
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.rules import NEVER, known
 from keras_vscap.decoding.sampling import roll_out, sampler
+from keras_vscap.layers.tied_output import TiedWords
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
-from keras_vscap.models.tying import TiedWords
-from keras_vscap.schema import Schema
-from keras_vscap.settings import bounded, share
 from keras_vscap.text import FIRST_WORD, PAD
 from keras_vscap.text.clauses import STYLES, style_of
 from keras_vscap.text.grammar import load_parser
 from keras_vscap.training.objectives import CrossEntropy, Objective
+from keras_vscap.utils.settings import bounded, share
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest

@@ -10,7 +10,7 @@ from typing import Any
 from keras_vscap.decoding.options import Candidate
 from keras_vscap.runtime.base import PhotoCaptioner
 from keras_vscap.runtime.saved_model import served_candidates
-from keras_vscap.settings import check_names
+from keras_vscap.utils.settings import check_names
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import Photo
 

@@ -38,13 +38,13 @@ class Usage:
         return Word(key, spelling, opening, *joins)
 
 
-class Survey(NamedTuple):
+class WordCounts(NamedTuple):
     words: list[Word]  # the most frequent first
     counts: list[int]
     lengths: list[int]  # of each caption, in tokens
 
 
-def survey(captions: Sequence[str], *, punctuation: bool) -> Survey:
+def survey(captions: Sequence[str], *, punctuation: bool) -> WordCounts:
     # Tokens never span a space, so only the distinct pieces between spaces need tokenizing.
     placed: Counter[tuple[str, bool, bool]] = Counter()
     for caption in captions:
@@ -72,7 +72,7 @@ def survey(captions: Sequence[str], *, punctuation: bool) -> Survey:
         for key, alone in zip(keys, apart, strict=True)
     ]
     lengths = [sum(len(spelled[piece]) for piece in caption.split()) for caption in captions]
-    return Survey(words, [usages[key].count for key in keys], lengths)
+    return WordCounts(words, [usages[key].count for key in keys], lengths)
 
 
 def _as_text(tokens: tf.RaggedTensor) -> list[list[str]]:

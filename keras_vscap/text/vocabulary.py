@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.settings import Settings, bounded
 from keras_vscap.text import END, FIRST_WORD, PAD, tokenizer
-from keras_vscap.text.usage import Survey, Word, survey
+from keras_vscap.text.usage import Word, WordCounts, survey
+from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Vocabulary:
         return cls.of(survey(captions, punctuation=settings.punctuation), settings)
 
     @classmethod
-    def of(cls, found: Survey, settings: TextSettings) -> "Vocabulary":
+    def of(cls, found: WordCounts, settings: TextSettings) -> "Vocabulary":
         min_count = settings.min_count or _min_count(np.array(found.counts))
         words = [
             word
@@ -58,7 +58,7 @@ class Vocabulary:
             logger.warning("%d of %d captions are cut to max_length=%d tokens.", cut, len(lengths), limit)
         return cls(tuple(words[: settings.max_words]), limit, settings.punctuation)
 
-    def extend(self, found: Survey, settings: TextSettings) -> "Vocabulary":
+    def extend(self, found: WordCounts, settings: TextSettings) -> "Vocabulary":
         """Adds the words that a vocabulary of these captions would have. The old words keep their ids."""
         theirs = self.of(found, settings)
         # A few uses are too few to overrule a spelling: they may all open a caption.
@@ -140,7 +140,7 @@ class Vocabulary:
         )
 
 
-def common_words(found: Survey) -> tuple[Word, ...]:
+def common_words(found: WordCounts) -> tuple[Word, ...]:
     return tuple(word for word, count in zip(found.words, found.counts, strict=True) if count >= USUAL_MIN_COUNT)
 
 

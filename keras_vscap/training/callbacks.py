@@ -10,7 +10,7 @@ from typing import Any
 import keras
 from tqdm import tqdm
 
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics import Scorer
 from tfrecords_tools.errors import InputError

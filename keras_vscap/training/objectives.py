@@ -31,7 +31,7 @@ class Mean(NamedTuple):
         return tf.math.divide_no_nan(self.total, self.count)
 
 
-class Turn(NamedTuple):
+class StepInfo(NamedTuple):
     """Where training stands."""
 
     training: bool
@@ -44,7 +44,7 @@ class Objective(Protocol):
     def log_names(self, decoder: Decoder) -> list[str]:
         """The keys of what a call returns."""
 
-    def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
+    def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
         """`loss`, which is minimised, and anything else to log."""
 
 
@@ -65,17 +65,17 @@ class CrossEntropy:
     def log_names(self, decoder: Decoder) -> list[str]:
         return ["loss", "tag_accuracy"] if decoder.schema.tags else ["loss"]
 
-    def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
-        context, captions = decoder.context(batch, turn.training), batch["captions"]
-        style_seed, sampling_seed = tf.unstack(tf.random.split(turn.seed))
+    def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
+        context, captions = decoder.context(batch, info.training), batch["captions"]
+        style_seed, sampling_seed = tf.unstack(tf.random.split(info.seed))
         styles, weights = batch.get("styles", tf.zeros(tf.shape(captions)[:2], tf.int32)), None
-        if turn.training and decoder.schema.styles:
+        if info.training and decoder.schema.styles:
             styles, weights = caption_styles(batch, self.style_dropout, style_seed)
         fed = None
-        if turn.training and self.scheduled_sampling:
-            fed = self._partly_sampled(decoder, context, captions, styles, turn._replace(seed=sampling_seed))
-        forced = teacher_force(decoder, context, captions, styles, fed=fed, training=turn.training)
-        losses = cross_entropy(forced.logits, forced.targets, self.label_smoothing if turn.training else 0.0)
+        if info.training and self.scheduled_sampling:
+            fed = self._partly_sampled(decoder, context, captions, styles, info._replace(seed=sampling_seed))
+        forced = teacher_force(decoder, context, captions, styles, fed=fed, training=info.training)
+        losses = cross_entropy(forced.logits, forced.targets, self.label_smoothing if info.training else 0.0)
         if weights is not None:
             losses *= forced.pack(weights)
 
@@ -89,17 +89,17 @@ class CrossEntropy:
         }
 
     def _partly_sampled(
-        self, decoder: Decoder, context: Context, captions: tf.Tensor, styles: tf.Tensor, turn: Turn
+        self, decoder: Decoder, context: Context, captions: tf.Tensor, styles: tf.Tensor, info: StepInfo
     ) -> tf.Tensor:
         schedule = self.scheduled_sampling
-        rate = tf.cast(schedule(turn.iteration) if callable(schedule) else schedule, tf.float32)
+        rate = tf.cast(schedule(info.iteration) if callable(schedule) else schedule, tf.float32)
 
         def sampled() -> tf.Tensor:
-            choose = scheduled_sampler(turn.seed, captions, rate)
+            choose = scheduled_sampler(info.seed, captions, rate)
             tokens = roll_out(decoder, context, styles, choose, DecodingOptions()).tokens
             return tokens[..., : tf.shape(captions)[2]]
 
-        with turn.without_gradients():
+        with info.without_gradients():
             return tf.cond(rate > 0, sampled, lambda: captions)
 
 

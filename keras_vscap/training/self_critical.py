@@ -9,14 +9,14 @@ import tensorflow as tf
 from keras_vscap.decoding.contract import Context, Decoder
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.perturbation import perturbing_sampler
 from keras_vscap.decoding.rules import never_emitted
 from keras_vscap.decoding.sampling import greedy, roll_out, sampler, tempered
 from keras_vscap.metrics.diversity import DANGLING_WORDS
-from keras_vscap.metrics.rewards import Judge, Reward
+from keras_vscap.metrics.rewards import Reward, RewardFn
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.vocabulary import Vocabulary
-from keras_vscap.training.objectives import CrossEntropy, Mean, Turn, cross_entropy, references
+from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo, cross_entropy, references
+from keras_vscap.training.perturbation import perturbing_sampler
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
@@ -53,44 +53,44 @@ class SelfCritical:
         swaps = [] if self.gamma is None else ["swap_rate"]
         return ["loss", "reward", "baseline", "entropy", "bad_endings", *swaps]
 
-    def __call__(self, decoder: Decoder, batch: Batch, turn: Turn) -> dict[str, Mean]:
-        context, judge = decoder.context(batch, turn.training), self.reward.against(references(batch))
+    def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
+        context, reward_fn = decoder.context(batch, info.training), self.reward.against(references(batch))
         styles = tf.zeros([context.images, self.samples], tf.int32)
         if self.gamma is None:
-            choose = sampler(turn.seed, PLAIN)
+            choose = sampler(info.seed, PLAIN)
         else:
-            choose = perturbing_sampler(decoder, context, judge, self.gamma, turn.seed)
-        with turn.without_gradients():
+            choose = perturbing_sampler(decoder, context, reward_fn, self.gamma, info.seed)
+        with info.without_gradients():
             samples, swaps = roll_out(decoder, context, styles, tempered(choose, self.temperature), PLAIN)
-            rewards = judge(samples)  # [images, samples]
-            baselines = self._baselines(decoder, context, judge, rewards)
+            rewards = reward_fn(samples)  # [images, samples]
+            baselines = self._baselines(decoder, context, reward_fn, rewards)
 
         forced = teacher_force(decoder, context, samples, styles)
         # The distribution that was sampled.
         logits = forced.logits / self.temperature + never_emitted(forced.logits.shape[1])
-        surprises = cross_entropy(logits, forced.targets)
-        loss = Mean.of(forced.pack(rewards - baselines) * surprises)
+        nll = cross_entropy(logits, forced.targets)
+        loss = Mean.of(forced.pack(rewards - baselines) * nll)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
         xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight
         if xe_weight:
-            some = _some_captions(batch, turn.seed) if self.xe_weight is None else batch
-            reference_loss = CrossEntropy()(decoder, some, turn)["loss"].value
+            some = _some_captions(batch, info.seed) if self.xe_weight is None else batch
+            reference_loss = CrossEntropy()(decoder, some, info)["loss"].value
             loss = Mean(loss.total + xe_weight * reference_loss * loss.count, loss.count)
         logs = {
             "loss": loss,
             "reward": Mean.of(rewards),
             "baseline": Mean.of(baselines),
-            "entropy": Mean.of(surprises),  # the mean −log P of sampled words estimates it, for free
+            "entropy": Mean.of(nll),  # the mean −log P of sampled words estimates it, for free
             "bad_endings": Mean.of(_ends_badly(samples, decoder.schema.vocabulary)),
             "swap_rate": Mean(swaps, loss.count),
         }
         return {name: logs[name] for name in self.log_names(decoder)}
 
-    def _baselines(self, decoder: Decoder, context: Context, judge: Judge, rewards: tf.Tensor) -> tf.Tensor:
+    def _baselines(self, decoder: Decoder, context: Context, reward_fn: RewardFn, rewards: tf.Tensor) -> tf.Tensor:
         if self.baseline == "mean":
             return (tf.reduce_sum(rewards, 1, keepdims=True) - rewards) / (self.samples - 1)
         no_style = tf.zeros([context.images, 1], tf.int32)
-        return judge(roll_out(decoder, context, no_style, greedy, PLAIN).tokens)
+        return reward_fn(roll_out(decoder, context, no_style, greedy, PLAIN).tokens)
 
 
 def _some_captions(batch: Batch, seed: tf.Tensor) -> Batch:

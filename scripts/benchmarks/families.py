@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from keras_vscap import CaptionDataset
 from keras_vscap.models import FAMILIES
-from keras_vscap.runs.recipe import PAPERS_PARTS
 from keras_vscap.training.optimizer import FusedAdam
+from keras_vscap.workflows.train_config import PAPERS_PARTS
 
 STEPS = 25
 

@@ -10,8 +10,8 @@ from keras_vscap import VSLSTM, CiderD, SelfCritical, load_model
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.export.plan import Plan
 from keras_vscap.export.tflite import write_tflite
-from keras_vscap.runs.recipe import PAPERS_PARTS
 from keras_vscap.training.optimizer import FusedAdam
+from keras_vscap.workflows.train_config import PAPERS_PARTS
 from scripts.benchmarks.generated import generated_captions, generated_dataset
 from scripts.benchmarks.timing import Row, median_ms
 

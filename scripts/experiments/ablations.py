@@ -14,7 +14,7 @@ import keras
 
 import keras_vscap
 from keras_vscap.metrics import Scorer
-from keras_vscap.runs.recipe import PAPERS_PARTS
+from keras_vscap.workflows.train_config import PAPERS_PARTS
 
 SCHEDULE = {"epochs": 2, "learning_rate": 5e-3, "embedding_size": 128, "hidden_size": 128}
 VS_LSTM = SCHEDULE | PAPERS_PARTS | {"region_size": 128, "attention_size": 64}

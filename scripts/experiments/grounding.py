@@ -14,10 +14,10 @@ import tensorflow as tf
 
 import keras_vscap
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.preparing import DEFAULT_BOXES, DEFAULT_DETECTOR
 from keras_vscap.vision.objects import DetectedObjects
 from keras_vscap.vision.regions import most_attended
 from keras_vscap.vision.weights import Pretrained
+from keras_vscap.workflows.preparing import DEFAULT_BOXES, DEFAULT_DETECTOR
 from tfrecords_tools.photos import PhotoFolder, load_photo
 
 SURE = 0.7

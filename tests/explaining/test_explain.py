@@ -10,11 +10,12 @@ import pytest
 from matplotlib.font_manager import fontManager
 from PIL import ExifTags, Image
 
-from keras_vscap import CRUR, HadamardCaptioner, explain, load_model, model_file
+from keras_vscap import CRUR, HadamardCaptioner, explain, load_model
 from keras_vscap.explaining.editing import Edits
 from keras_vscap.explaining.explanation import ExplainedWord
 from keras_vscap.explaining.fonts import families_for
 from keras_vscap.explaining.pictures import highlight
+from keras_vscap.runtime import model_file
 from keras_vscap.runtime.base import PhotoCaptioner
 from scripts.experiments import editing
 from tfrecords_tools.errors import InputError

@@ -12,9 +12,9 @@ from ai_edge_litert.interpreter import Interpreter
 
 import keras_vscap
 from keras_vscap import CRUR, VSCRUR
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.export import exporting
-from keras_vscap.schema import Schema
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo

@@ -100,10 +100,10 @@ def test_a_mix_scores_growing_prefixes_inside_a_loop():
 
     @tf.function(input_signature=[ANY_SHAPE] * 2)
     def total_over_prefixes(references, candidates):
-        judge = Mix([(1, cider), (0.5, bleu)]).against(references)
+        reward_fn = Mix([(1, cider), (0.5, bleu)]).against(references)
         total = tf.zeros(tf.shape(candidates)[:2])
         for length in tf.range(5):
-            total += judge(candidates[:, :, :length])
+            total += reward_fn(candidates[:, :, :length])
         return total
 
     prefixes = [candidates * (np.arange(candidates.shape[2]) < length) for length in range(5)]

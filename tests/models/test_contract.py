@@ -9,7 +9,7 @@ from keras_vscap import CRUR, VSCRUR, VSLSTM, SelfCritical, load_model
 from keras_vscap.cells.deferring import Dense
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics.rewards import Bleu
-from keras_vscap.training.objectives import CrossEntropy, Turn
+from keras_vscap.training.objectives import CrossEntropy, StepInfo
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 
@@ -74,7 +74,7 @@ def test_padding_and_neighbours_change_nothing(model, batch):
 )
 def test_every_weight_gets_a_gradient(model, batch, objective):
     with tf.GradientTape() as tape:
-        logs = objective(model, batch, Turn(True, 0, tf.constant([1, 2]), tape.stop_recording))
+        logs = objective(model, batch, StepInfo(True, 0, tf.constant([1, 2]), tape.stop_recording))
     assert list(logs) == objective.log_names(model)
     for weight, gradient in zip(
         model.trainable_weights, tape.gradient(logs["loss"].total, model.trainable_weights), strict=True

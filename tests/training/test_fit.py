@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import VSLSTM, CaptionDataset, CaptionScores
-from keras_vscap.vision.attributes import AttributeDetector, noisy_or_gradient
+from keras_vscap.layers.attribute_detector import AttributeDetector, noisy_or_gradient
 from tests.conftest import SMALL
 from tests.toys import affine, scramble, sigmoid
 

@@ -5,10 +5,10 @@ import tensorflow as tf
 
 from keras_vscap import CiderD, SelfCritical
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.perturbation import DISTANCE_SCALE, DRAWS, perturbing_sampler
 from keras_vscap.decoding.sampling import Choice, draw, roll_out, sampler
 from keras_vscap.text import END, FIRST_WORD, START
-from keras_vscap.training.objectives import Turn, cross_entropy
+from keras_vscap.training.objectives import StepInfo, cross_entropy
+from keras_vscap.training.perturbation import DISTANCE_SCALE, DRAWS, perturbing_sampler
 from tests.toys import affine, lstm, toy_batch, toy_model
 
 SEED, PLAIN = tf.constant([3, 4]), DecodingOptions()
@@ -49,15 +49,15 @@ def test_cross_entropy_equals_keras_in_value_and_gradient(smoothing):
 @pytest.mark.parametrize("baseline", ["mean", "greedy"])
 def test_the_self_critical_loss_follows_its_equation(model, batch, cider, baseline):
     model.to_words.bias.assign([-50, -50, 0, -50] + [0] * 6)  # so that ruling these out changes no probability
-    logs = SelfCritical(cider, samples=3, baseline=baseline, temperature=1)(model, batch, Turn(False, 0, SEED))
+    logs = SelfCritical(cider, samples=3, baseline=baseline, temperature=1)(model, batch, StepInfo(False, 0, SEED))
 
-    judge = cider.against(batch["captions"])
+    reward_fn = cider.against(batch["captions"])
     samples = roll_out(model, model.context(batch), tf.zeros([4, 3], tf.int32), sampler(SEED, PLAIN), PLAIN).tokens
-    rewards = judge(samples).numpy()
+    rewards = reward_fn(samples).numpy()
     if baseline == "mean":
         baselines = np.stack([np.delete(rewards, sample, 1).mean(1) for sample in range(3)], axis=1)
     else:
-        baselines = judge(model.search(batch, DecodingOptions(beam=1))["tokens"]).numpy()
+        baselines = reward_fn(model.search(batch, DecodingOptions(beam=1))["tokens"]).numpy()
     expected = -((rewards - baselines) * model(batch | {"captions": samples})).numpy().sum()
     assert float(logs["loss"].total) == pytest.approx(expected, abs=1e-4)
     assert float(logs["reward"].value) == pytest.approx(rewards.mean())
@@ -65,9 +65,9 @@ def test_the_self_critical_loss_follows_its_equation(model, batch, cider, baseli
 
 
 def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
-    context, judge, gamma, swaps = model.context(batch), cider.against(batch["captions"]), 0.2, []
-    mean = model.look(batch)[1].numpy()
-    visual, choose = model.cells[0], perturbing_sampler(model, context, judge, gamma, SEED)
+    context, reward_fn, gamma, swaps = model.context(batch), cider.against(batch["captions"]), 0.2, []
+    mean = model.encode_regions(batch)[1].numpy()
+    visual, choose = model.cells[0], perturbing_sampler(model, context, reward_fn, gamma, SEED)
 
     def state_after(image, words):
         hidden = np.tanh(affine(model.to_first_states[0], mean[image]))
@@ -78,7 +78,7 @@ def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
         return hidden
 
     def reward(image, words):
-        return float(judge(tf.constant([[[*words, 0]]] * 4))[image, 0])
+        return float(reward_fn(tf.constant([[[*words, 0]]] * 4))[image, 0])
 
     def expected_word(image, prefix, drawn):
         words = [word for word in drawn if word != END]
@@ -89,10 +89,10 @@ def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
         distances = np.linalg.norm(states - states[0], axis=1) / np.linalg.norm(states[0])
         return words[np.argmin((gains - gains.min()) / (np.ptp(gains) or 1) + gamma * DISTANCE_SCALE * distances)]
 
-    def checked(moment):
-        choice, drawn = choose(moment), draw(moment.logits, DRAWS, SEED, moment.step).numpy()
-        for row, slot in enumerate(moment.rows.slots.numpy()):
-            prefix = moment.tokens[slot, : moment.step].numpy().tolist()
+    def checked(current):
+        choice, drawn = choose(current), draw(current.logits, DRAWS, SEED, current.step).numpy()
+        for row, slot in enumerate(current.rows.slots.numpy()):
+            prefix = current.tokens[slot, : current.step].numpy().tolist()
             assert choice.words[row] == expected_word(slot // 2, prefix, drawn[row].tolist())
             swaps.append(choice.words[row] != drawn[row, 0])
         return choice
@@ -101,15 +101,15 @@ def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
 
 
 def test_swaps_grow_rarer_with_gamma_until_sampling_is_plain(model, batch, cider):
-    context, judge, styles = model.context(batch), cider.against(batch["captions"]), tf.zeros([4, 20], tf.int32)
+    context, reward_fn, styles = model.context(batch), cider.against(batch["captions"]), tf.zeros([4, 20], tf.int32)
     rollouts = [
-        roll_out(model, context, styles, perturbing_sampler(model, context, judge, gamma, SEED), PLAIN)
+        roll_out(model, context, styles, perturbing_sampler(model, context, reward_fn, gamma, SEED), PLAIN)
         for gamma in (0.1, 0.9, 1e6)
     ]
     assert rollouts[0].swaps > rollouts[1].swaps > rollouts[2].swaps == 0
 
-    def first_draw(moment):
-        return Choice(draw(moment.logits, DRAWS, SEED, moment.step)[:, 0])
+    def first_draw(current):
+        return Choice(draw(current.logits, DRAWS, SEED, current.step)[:, 0])
 
     np.testing.assert_array_equal(rollouts[2].tokens, roll_out(model, context, styles, first_draw, PLAIN).tokens)
 

@@ -12,16 +12,16 @@ import tensorflow as tf
 
 from keras_vscap.cli import main
 from keras_vscap.decoding.sampling import Choice
-from keras_vscap.training import callbacks, self_critical, team
+from keras_vscap.training import callbacks, distribution, self_critical
 
 
 def placeless_sampler(seed, options):
     """A sample's noise depends on its number alone, and not on where in which batch its image is."""
 
-    def choose(moment):
-        shape, seed = [moment.rows.per_image, moment.logits.shape[1]], tf.stack([1, moment.step])
+    def choose(current):
+        shape, seed = [current.rows.per_image, current.logits.shape[1]], tf.stack([1, current.step])
         noise = -tf.math.log(-tf.math.log(tf.random.stateless_uniform(shape, seed)))
-        return Choice(tf.argmax(moment.logits + tf.gather(noise, moment.rows.slots % shape[0]), 1, tf.int32))
+        return Choice(tf.argmax(current.logits + tf.gather(noise, current.rows.slots % shape[0]), 1, tf.int32))
 
     return choose
 
@@ -36,7 +36,7 @@ if __name__ == "__main__":
     if devices := int(os.environ.get("DEVICES", 0)):
         parts = [tf.config.LogicalDeviceConfiguration()] * devices
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
-        team._usual_strategy = lambda: tf.distribute.MirroredStrategy([f"CPU:{n}" for n in range(devices)])
+        distribution._usual_strategy = lambda: tf.distribute.MirroredStrategy([f"CPU:{n}" for n in range(devices)])
     for is_break, command in itertools.groupby(sys.argv[1:], "+".__eq__):
         if not is_break and (status := main(list(command))):
             sys.exit(status)

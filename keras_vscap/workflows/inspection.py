@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_vscap import model_file
+from keras_vscap.runtime import model_file
 from tfrecords_tools.captions import Columns, read_captions
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, local_copy

@@ -11,7 +11,7 @@ from tfrecords_tools.files import PathLike, as_path
 FORMAT_VERSION = 1
 RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
 MAX_CONFIG_BYTES = 256 * 2**20
-SHIPPED_FOLDER = Path(__file__).resolve().parents[1] / "saved_models"
+SHIPPED_FOLDER = Path(__file__).resolve().parents[2] / "saved_models"
 SHIPPED = {name: SHIPPED_FOLDER / f"{name}.keras" for name in ("default", "mobile")}
 EXAMPLE_PHOTO = SHIPPED_FOLDER / "example.jpg"
 

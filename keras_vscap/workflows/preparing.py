@@ -125,6 +125,6 @@ def _read(
 def _spread(pipeline: Mapping[str, object] | None) -> "Spread | None":
     if pipeline is None:
         return None
-    from keras_vscap.cluster import BeamWorkers
+    from keras_vscap.workflows.cluster import BeamWorkers
 
     return BeamWorkers(pipeline)

@@ -8,9 +8,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_vscap.model_file import RUN_MODEL, RUN_SETTINGS
-from keras_vscap.runs.curves import draw_curves
+from keras_vscap.runtime.model_file import RUN_MODEL, RUN_SETTINGS
 from keras_vscap.training.callbacks import Logs
+from keras_vscap.workflows.curves import draw_curves
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import local_copy, remove, replacing, visible_entries, write_text
 
@@ -96,7 +96,7 @@ def is_stale(history: list[Logs], patience: int) -> bool:
     return bool(history) and history[-1]["epoch"] - best_of(history)["epoch"] >= patience
 
 
-class Keeper(keras.callbacks.Callback):
+class BestCheckpoint(keras.callbacks.Callback):
     """After each epoch: keeps the best model, saves a checkpoint, and stops a run that no longer improves."""
 
     def __init__(self, folder: RunFolder, history: list[Logs], patience: int) -> None:

@@ -6,8 +6,8 @@ from keras_vscap.explaining.editing import MAX_STRENGTH, STRENGTH, Edits
 from keras_vscap.explaining.explainer import Sight
 from keras_vscap.explaining.explanation import Explanation
 from keras_vscap.explaining.pictures import fitted, highlight
-from keras_vscap.extras import import_extra
 from keras_vscap.models.captioner import Captioner
+from keras_vscap.utils.extras import import_extra
 from tfrecords_tools.errors import InputError
 
 gr = import_extra("gradio", "demo")

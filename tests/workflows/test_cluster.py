@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import keras_vscap
-from keras_vscap import cluster, local_runner
 from keras_vscap.vision.encoder import ImageEncoder
 from keras_vscap.vision.quantized import QuantizedEncoder
+from keras_vscap.workflows import cluster, local_runner
 from tfrecords_tools import writing
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.shards import ShardStore

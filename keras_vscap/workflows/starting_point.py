@@ -6,14 +6,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_vscap.dataset import CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.models import Captioner, load_keras_model
 from keras_vscap.models.extending import extend
 from keras_vscap.models.word_by_word import WordByWordCaptioner
-from keras_vscap.runs.recipe import FineTuningRecipe, Recipe
-from keras_vscap.settings import check_names
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings
+from keras_vscap.utils.settings import check_names
+from keras_vscap.workflows.train_config import FineTuningConfig, TrainConfig
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
 
@@ -30,24 +30,24 @@ class Start(NamedTuple):
         return "init" not in self.origin
 
 
-def new_model(family: type[Captioner], path: PathLike, recipe: Recipe, preset: dict, settings: dict) -> Start:
-    check_names(settings, recipe.names() + family.Settings.names() + TextSettings.names())
+def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
+    check_names(settings, config.names() + family.Settings.names() + TextSettings.names())
     own, text = (asdict(group.among(preset | settings)) for group in (family.Settings, TextSettings))
     data = CaptionDataset(path, **text)
-    return Start(family(family.schema_of(data, **own), dtype=recipe.precision, **own), data, text)
+    return Start(family(family.schema_of(data, **own), dtype=config.precision, **own), data, text)
 
 
-def trained_model(source: Path, path: PathLike, recipe: Recipe, settings: dict) -> Start:
+def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: dict) -> Start:
     """Only cross-entropy adds words: SCST learns from what the model writes, and a TPR has a fixed size."""
-    model = load_keras_model(source, dtype=recipe.precision)
+    model = load_keras_model(source, dtype=config.precision)
     origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
-    if isinstance(recipe, FineTuningRecipe) and isinstance(model, WordByWordCaptioner):
-        check_names(settings, recipe.names() + TextSettings.names())
+    if isinstance(config, FineTuningConfig) and isinstance(model, WordByWordCaptioner):
+        check_names(settings, config.names() + TextSettings.names())
         text = {name: settings[name] for name in TextSettings.names() if name in settings}
         model, data = extend(model, path, **text)
         checked = asdict(TextSettings.of(text))
         return Start(model, data, origin | {name: checked[name] for name in text})
-    check_names(settings, recipe.names())
+    check_names(settings, config.names())
     data = CaptionDataset(path, schema=model.schema)
     can_grow = isinstance(model, WordByWordCaptioner)
     _check_coverage(data, "Fine-tune it with --objective xe first." if can_grow else "Train without --init.")

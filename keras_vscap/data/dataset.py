@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_vscap.labels import Labels
-from keras_vscap.schema import Schema
+from keras_vscap.data.labels import Labels
+from keras_vscap.data.schema import Schema
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest

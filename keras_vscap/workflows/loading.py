@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from keras_vscap import model_file
-from keras_vscap.runtime import runtime_for
+from keras_vscap.runtime import model_file, runtime_for
 from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, local_copy

@@ -14,7 +14,7 @@ import pytest
 
 import keras_vscap
 from keras_vscap.training import self_critical
-from keras_vscap.training.team import Team
+from keras_vscap.training.distribution import Distribution
 from tests.conftest import SMALL
 from tests.toys import NO_DROPOUT
 from tests.training.worker import placeless_sampler
@@ -127,4 +127,4 @@ def test_workers_split_the_records_evenly(pictures, backbone, tmp_path, monkeypa
 def test_a_wrong_tf_config_is_told(monkeypatch, config):
     monkeypatch.setenv("TF_CONFIG", config)
     with pytest.raises(InputError, match="TF_CONFIG must"):
-        Team()
+        Distribution()

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from keras_vscap.extras import import_extra
-from keras_vscap.local_runner import LOCAL_OPTIONS, run_locally
+from keras_vscap.utils.extras import import_extra
+from keras_vscap.workflows.local_runner import LOCAL_OPTIONS, run_locally
 from tfrecords_tools.errors import InputError
 
 if TYPE_CHECKING:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from keras_vscap.settings import Settings, bounded, share
+from keras_vscap.utils.settings import Settings, bounded, share
 
 
 @dataclass(frozen=True)
-class Recipe(Settings):
+class TrainConfig(Settings):
     epochs: int = bounded(10, 1)
     batch_size: int = bounded(32, 1)  # images, each with all its captions
     learning_rate: float = bounded(2e-3, 1e-12)  # at its peak
@@ -19,7 +19,7 @@ class Recipe(Settings):
 
 
 @dataclass(frozen=True)
-class CrossEntropyRecipe(Recipe):
+class CrossEntropyConfig(TrainConfig):
     label_smoothing: float = share(0.1)
     sampling_limit: float = share(0.0)  # scheduled sampling rises to this
     sampling_rise: float = share(0.05)
@@ -27,13 +27,13 @@ class CrossEntropyRecipe(Recipe):
 
 
 @dataclass(frozen=True)
-class FineTuningRecipe(CrossEntropyRecipe):
+class FineTuningConfig(CrossEntropyConfig):
     epochs: int = bounded(5, 1)
     learning_rate: float = bounded(3e-4, 1e-12)
 
 
 @dataclass(frozen=True)
-class SelfCriticalRecipe(Recipe):
+class SelfCriticalConfig(TrainConfig):
     epochs: int = bounded(8, 1)
     batch_size: int = bounded(48, 1)
     learning_rate: float = bounded(6e-4, 1e-12)
@@ -46,7 +46,7 @@ class SelfCriticalRecipe(Recipe):
     temperature: float = bounded(0.6, 0.05, 2)
 
 
-RECIPES: dict[str, type[Recipe]] = {"xe": CrossEntropyRecipe, "scst": SelfCriticalRecipe}
+CONFIGS: dict[str, type[TrainConfig]] = {"xe": CrossEntropyConfig, "scst": SelfCriticalConfig}
 
 PAPERS_PARTS = {"semantic_cell": True, "tied_embedding": False}  # VS-LSTM with two LSTMs and two word tables
 

@@ -23,7 +23,7 @@ LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.Can
 EXAMPLE = '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'
 
 
-class Team:
+class Distribution:
     """A worker is a process, and has a replica of the model on each of its devices. One worker is the chief.
 
     Every worker must call the same methods in the same order.
@@ -98,12 +98,12 @@ class Team:
 class StopWithChief(keras.callbacks.Callback):
     """Only the chief validates, so only it knows when to stop. List this last."""
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, distribution: Distribution) -> None:
         super().__init__()
-        self._team = team
+        self._distribution = distribution
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.model.stop_training = self._team.ask_chief(lambda: self.model.stop_training)
+        self.model.stop_training = self._distribution.ask_chief(lambda: self.model.stop_training)
 
 
 def _usual_strategy() -> tf.distribute.Strategy:

@@ -9,8 +9,8 @@ from typing import Any
 
 from PIL import Image
 
-from keras_vscap.extras import import_extra
-from keras_vscap.loading import Models
+from keras_vscap.utils.extras import import_extra
+from keras_vscap.workflows.loading import Models
 from tfrecords_tools.errors import InputError
 
 LOOPBACK = "127.0.0.1"
@@ -37,8 +37,8 @@ def serve_demo(
         gradio = import_extra("gradio", "demo")  # a missing extra is told before the model loads
         from starlette.middleware import Middleware
 
+        from keras_vscap.demo.page import Page
         from keras_vscap.explaining.explainer import Sight, explainable
-        from keras_vscap.explaining.page import Page
 
         captioner = explainable(model, backbone)
         # Shows a wrong option or a missing backbone now, and spares the first photo the warm-up.

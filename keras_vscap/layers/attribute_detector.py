@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.vision.normalization import masked_moments, region_normalization
+from keras_vscap.layers.normalization import masked_moments, region_normalization
 from tfrecords_tools.pipeline import Batch
 
 logger = logging.getLogger(__name__)

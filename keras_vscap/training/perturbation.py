@@ -2,36 +2,40 @@
 
 import tensorflow as tf
 
-from keras_vscap.decoding.contract import Context, Decoder, climb
-from keras_vscap.decoding.sampling import Choice, Chooser, Moment, draw
-from keras_vscap.metrics.rewards import Judge
+from keras_vscap.decoding.contract import Context, Decoder, decode_step
+from keras_vscap.decoding.sampling import Choice, Sampler, SamplerState, draw
+from keras_vscap.metrics.rewards import RewardFn
 from keras_vscap.text import END
 
 DRAWS = 4  # the candidate, and the words that may take its place
 DISTANCE_SCALE = 2.0  # makes γ from 0.1 to 0.9 run from frequent swaps to rare ones
 
 
-def perturbing_sampler(decoder: Decoder, context: Context, judge: Judge, gamma: float, seed: tf.Tensor) -> Chooser:
+def perturbing_sampler(
+    decoder: Decoder, context: Context, reward_fn: RewardFn, gamma: float, seed: tf.Tensor
+) -> Sampler:
     """Draws a candidate w' and a few more words, and emits argmin_w r(w) + γ ‖h(w) − h(w')‖."""
 
-    def choose(moment: Moment) -> Choice:
-        drawn = draw(moment.logits, DRAWS, seed, moment.step)
-        return perturb(decoder, context, judge, gamma, moment, drawn)
+    def choose(current: SamplerState) -> Choice:
+        drawn = draw(current.logits, DRAWS, seed, current.step)
+        return perturb(decoder, context, reward_fn, gamma, current, drawn)
 
     return choose
 
 
-def perturb(decoder: Decoder, context: Context, judge: Judge, gamma: float, moment: Moment, drawn: tf.Tensor) -> Choice:
+def perturb(
+    decoder: Decoder, context: Context, reward_fn: RewardFn, gamma: float, current: SamplerState, drawn: tf.Tensor
+) -> Choice:
     """Chooses among `drawn` [rows, draws], whose first column is the candidate."""
     candidate = drawn[:, :1]
     # The end token is never fed, so it has no state to compare: it is neither swapped in nor out.
     words = tf.where((drawn == END) | (candidate == END), candidate, drawn)
 
-    rewards = _prefix_rewards(judge, context, moment, words)
+    rewards = _prefix_rewards(reward_fn, context, current, words)
     lowest, highest = tf.reduce_min(rewards, 1, keepdims=True), tf.reduce_max(rewards, 1, keepdims=True)
     gains = tf.math.divide_no_nan(rewards - lowest, highest - lowest)  # 0..1, wherever in the caption
 
-    hidden = _first_cell_states(decoder, context, moment, words)
+    hidden = _first_cell_states(decoder, context, current, words)
     distances = tf.math.divide_no_nan(tf.norm(hidden - hidden[:, :1], axis=2), tf.norm(hidden[:, :1], axis=2))
 
     best = tf.argmin(gains + gamma * DISTANCE_SCALE * distances, axis=1)
@@ -39,20 +43,20 @@ def perturb(decoder: Decoder, context: Context, judge: Judge, gamma: float, mome
     return Choice(chosen, tf.reduce_sum(tf.cast(chosen != candidate[:, 0], tf.float32)))
 
 
-def _prefix_rewards(judge: Judge, context: Context, moment: Moment, words: tf.Tensor) -> tf.Tensor:
+def _prefix_rewards(reward_fn: RewardFn, context: Context, current: SamplerState, words: tf.Tensor) -> tf.Tensor:
     """The reward of each row's prefix with each word after it: [rows, draws]."""
-    draws, slots = words.shape[1], moment.rows.slots
-    prefixes = tf.repeat(tf.gather(moment.tokens[:, None, : moment.step], slots), draws, axis=1)
+    draws, slots = words.shape[1], current.rows.slots
+    prefixes = tf.repeat(tf.gather(current.tokens[:, None, : current.step], slots), draws, axis=1)
     extended = tf.concat([prefixes, words[..., None]], axis=2)
-    by_slot = tf.scatter_nd(slots[:, None], extended, [tf.shape(moment.tokens)[0], draws, moment.step + 1])
-    rewards = judge(tf.reshape(by_slot, [context.images, -1, moment.step + 1]))
+    by_slot = tf.scatter_nd(slots[:, None], extended, [tf.shape(current.tokens)[0], draws, current.step + 1])
+    rewards = reward_fn(tf.reshape(by_slot, [context.images, -1, current.step + 1]))
     return tf.gather(tf.reshape(rewards, [-1, draws]), slots)
 
 
-def _first_cell_states(decoder: Decoder, context: Context, moment: Moment, words: tf.Tensor) -> tf.Tensor:
+def _first_cell_states(decoder: Decoder, context: Context, current: SamplerState, words: tf.Tensor) -> tf.Tensor:
     """The first cell's output after it is fed each word: [rows, draws, size]."""
     outputs = [
-        climb(decoder, context, moment.rows, column, moment.styles, moment.states[:1])[0]
+        decode_step(decoder, context, current.rows, column, current.styles, current.states[:1])[0]
         for column in tf.unstack(words, axis=1)
     ]
     return tf.cast(tf.stack(outputs, axis=1), tf.float32)

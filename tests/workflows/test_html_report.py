@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from keras_vscap import Scorer
-from keras_vscap.explaining.gallery import write_gallery
+from keras_vscap.workflows.html_report import write_gallery
 
 REFERENCES = {'"><b>.png': ["a <script>cat</script> sits"], "b.png": ["one dog runs far"], "c.png": ["two birds fly"]}
 RESULTS = {'"><b>.png': "a <script>cat</script> sits", "b.png": "one dog", "c.png": "<i>nothing"}

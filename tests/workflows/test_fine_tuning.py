@@ -8,13 +8,13 @@ import pytest
 
 import keras_vscap
 from keras_vscap import CRUR, VSCRUR, VSLSTM, CaptionDataset
+from keras_vscap.data.schema import Schema
 from keras_vscap.models.extending import extend
-from keras_vscap.runs.folder import Keeper
-from keras_vscap.schema import Schema
 from keras_vscap.text import FIRST_WORD, grammar
 from keras_vscap.text.clauses import STYLES
 from keras_vscap.text.usage import survey
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from keras_vscap.workflows.run_folder import BestCheckpoint
 from scripts.toy_pictures import write_picture_set
 from tests.toys import toy_model
 
@@ -83,9 +83,9 @@ def test_fine_tuning_learns_the_new_words_and_resumes(run, fruit, tmp_path, monk
         keep(self, *arguments)
         raise KeyboardInterrupt
 
-    keep, settings = Keeper.keep, {"init": run, "learning_rate": 0.02, "epochs": 3}
+    keep, settings = BestCheckpoint.keep, {"init": run, "learning_rate": 0.02, "epochs": 3}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Keeper, "keep", keep_and_stop)
+        patch.setattr(BestCheckpoint, "keep", keep_and_stop)
         keras_vscap.train(fruit, tmp_path, **settings)
     with caplog.at_level("INFO"):
         keras_vscap.train(fruit, tmp_path, **settings)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.schema import Schema
+from keras_vscap.data.schema import Schema
 from keras_vscap.text.clauses import STYLES
 from keras_vscap.text.grammar import TAGS, Grammar, cached_grammar
 from keras_vscap.text.tokenizer import fold

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import keras_vscap
-from keras_vscap.runs.folder import best_of, is_stale
 from keras_vscap.training.callbacks import warn_of_collapse
+from keras_vscap.workflows.run_folder import best_of, is_stale
 from scripts.toy_pictures import write_picture_set
 from tests.conftest import SMALL
 from tfrecords_tools.errors import InputError
@@ -39,9 +39,9 @@ sys.exit(main(sys.argv[2:]))
 
 
 def killed_then_finished(moments, *command):
-    for moment in (*moments, 0):
-        done = subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(moment), *map(str, command)])
-        assert done.returncode == (-signal.SIGKILL if moment else 0)
+    for current in (*moments, 0):
+        done = subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(current), *map(str, command)])
+        assert done.returncode == (-signal.SIGKILL if current else 0)
         yield
 
 

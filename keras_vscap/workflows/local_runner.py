@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from keras_vscap.extras import import_extra
+from keras_vscap.utils.extras import import_extra
 from tfrecords_tools.errors import InputError
 
 # Beam's own default, DirectRunner, downloads a program and runs it.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_vscap.loading import Models, load_model
 from keras_vscap.metrics import Report, Scorer
 from keras_vscap.runtime.base import PhotoCaptioner
+from keras_vscap.workflows.loading import Models, load_model
 from tfrecords_tools.files import PathLike, write_text
 from tfrecords_tools.manifest import Manifest
 

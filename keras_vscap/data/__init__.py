@@ -1,0 +1,1 @@
+"""A prepared data set, its schema and its labels."""

@@ -1,0 +1,1 @@
+"""The layers around the cells: the attribute detector, normalisation, pooling and the tied output."""

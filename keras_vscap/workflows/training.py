@@ -1,0 +1,186 @@
+"""`vscap train`, from Python."""
+
+import logging
+import math
+from contextlib import nullcontext
+from dataclasses import asdict, fields
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.metrics.rewards import Bleu, CiderD, Mix, Reward
+from keras_vscap.models import FAMILIES, Captioner
+from keras_vscap.models.word_by_word import WordByWordCaptioner
+from keras_vscap.runtime import model_file
+from keras_vscap.training.callbacks import CaptionScores, FailOnNaN, Logs, Progress, warn_of_collapse
+from keras_vscap.training.distribution import Distribution, StopWithChief
+from keras_vscap.training.objectives import CrossEntropy, Objective
+from keras_vscap.training.optimizer import FusedAdam, WarmUpAndDecay, staircase
+from keras_vscap.training.self_critical import SelfCritical
+from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, training_state
+from keras_vscap.workflows.starting_point import Start, new_model, trained_model
+from keras_vscap.workflows.train_config import (
+    CONFIGS,
+    PRESETS,
+    CrossEntropyConfig,
+    FineTuningConfig,
+    SelfCriticalConfig,
+    TrainConfig,
+)
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike, as_path, local_copy, sole_writer
+from tfrecords_tools.pipeline import Part
+
+logger = logging.getLogger(__name__)
+
+MIN_VALIDATION_IMAGES = 20  # with fewer, the best epoch is a matter of luck
+
+
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    model: str | None = None,
+    objective: str = "xe",
+    init: PathLike | None = None,
+    preset: str | None = None,
+    overwrite: bool = False,
+    strategy: tf.distribute.Strategy | None = None,
+    **settings: Any,
+) -> Logs:
+    """Trains a model into the folder `out` and returns its best epoch's logs. The same call resumes a run.
+
+    `settings` are those of the recipe and the text and, unless the model comes from `init`, of the model.
+    Without a `strategy`, the run takes all visible GPUs, on all the machines that TF_CONFIG lists.
+    """
+    config_type = (
+        FineTuningConfig if init is not None and objective == "xe" else _choose(CONFIGS, objective, "objective")
+    )
+    presets = _choose(PRESETS, preset, "preset") if preset else {}
+    config, family = config_type.among(presets | settings), _choose(FAMILIES, model or "vs-lstm", "model")
+    if init is None and objective == "scst":
+        raise InputError("SCST refines a trained model. Give it one with --init.")
+    source = None if init is None else model_file.locate(init)
+    if source and source.resolve().parent == as_path(out).resolve():
+        raise InputError("The run would replace the model that it starts from. Choose another --out.")
+    source = source and local_copy(source)
+    if source and model and model_file.read_config(source)[0] != family.__name__:
+        raise InputError(f"{init} is not a {model} model. Leave --model out with --init.")
+
+    distribution, folder = Distribution(strategy), RunFolder(as_path(out))
+    keras.utils.set_random_seed(config.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
+    start = (
+        trained_model(source, data, config, settings) if source else new_model(family, data, config, presets, settings)
+    )
+    identity = {"model": type(start.model).__name__, "objective": objective, "data": start.data.manifest.digest}
+    identity |= start.origin | asdict(start.model.settings) | asdict(config)
+    with distribution.together(), sole_writer(folder.path) if distribution.is_chief else nullcontext():
+        distribution.check_agreement(identity | {"words and labels": start.model.schema.fingerprint})
+        if distribution.is_chief:
+            folder.claim(identity, overwrite)
+        if distribution.ask_chief(lambda: folder.summary) is None:
+            _run(start, config, folder, distribution)
+        else:
+            logger.info("This run has finished already.")
+        return distribution.ask_chief(lambda: folder.summary or {})
+
+
+def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Distribution) -> None:
+    """Only the chief touches the folder, so the workers need not share a disk."""
+    model, data = start.model, start.data
+    logger.info(
+        "%s with %s weights and %d words, on %d photos.",
+        *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.words), data.count("train")),
+    )
+    if distribution.is_chief and start.is_new and not folder.can_resume:
+        model.adapt(data)
+    model, steps = distribution.mirror(model), data.steps(config.batch_size)
+    objective = _objective(model, data, config, steps)
+    with distribution.strategy.scope():
+        model.compile(_optimizer(model, config, steps), objective)
+        model.optimizer.build(model.trainable_weights)
+
+    history = distribution.ask_chief(lambda: folder.restore(model) if folder.can_resume else [])
+    distribution.copy_from_chief(training_state(model))
+    first = history[-1]["epoch"] if history else 0
+    if history:
+        logger.info("Resuming after epoch %d.", first)
+    duties = _chiefs_duties(model, start, config, folder, history) if distribution.is_chief else []
+    if first < config.epochs and not is_stale(history, config.patience):
+        model.fit(
+            _batches(data, config, first, distribution),
+            steps_per_epoch=steps,
+            initial_epoch=first,
+            epochs=config.epochs,
+            callbacks=[FailOnNaN(), *duties, StopWithChief(distribution)],
+            shuffle=False,
+            verbose=0,
+        )
+    if distribution.is_chief:
+        warn_of_collapse(model, data)
+        folder.finish(history)
+
+
+def _chiefs_duties(
+    model: Captioner, start: Start, config: TrainConfig, folder: RunFolder, history: list[Logs]
+) -> list[keras.callbacks.Callback]:
+    checkpoint = BestCheckpoint(folder, history, config.patience)
+    scores = [CaptionScores(start.data)] if start.data.count("val") >= MIN_VALIDATION_IMAGES else []
+    if not history and not scores:
+        logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)
+    elif not history and not start.is_new:  # so that the run never ends with a model worse than its first
+        checkpoint.keep(model, {"epoch": 0} | scores[0].measure(model))
+    board = [keras.callbacks.TensorBoard(folder.logs, write_graph=False)] if config.tensorboard else []
+    return [*scores, Progress(history[-1]["epoch"] if history else 0), *board, checkpoint]
+
+
+def _batches(data: CaptionDataset, config: TrainConfig, first_epoch: int, distribution: Distribution) -> Any:
+    size = math.ceil(min(config.batch_size, data.count("train")) / distribution.replicas)
+    if distribution.replicas > 1:
+        logger.info("Each step gives %d photos to each of %d devices.", size, distribution.replicas)
+
+    def of_worker(worker: int) -> tf.data.Dataset:
+        def of_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
+            # Each epoch has a seed of its own, so a resumed run sees what an unbroken one would.
+            seed = config.seed * config.epochs + epoch + 1
+            batches = data.batches("train", size, seed=seed, part=Part(worker, distribution.workers))
+            # A replica that ran out of photos would leave the others waiting.
+            return batches.repeat().take(data.steps(config.batch_size) * distribution.own_replicas)
+
+        return tf.data.Dataset.range(first_epoch, config.epochs).flat_map(
+            tf.autograph.experimental.do_not_convert(of_epoch)
+        )
+
+    return distribution.feed(of_worker)
+
+
+def _optimizer(model: Captioner, config: TrainConfig, steps: int) -> FusedAdam:
+    return FusedAdam(
+        WarmUpAndDecay(config.learning_rate, steps * config.epochs),
+        global_clipnorm=config.clip_norm or None,
+        dynamic_loss_scale=model.compute_dtype == "float16",
+    )
+
+
+def _objective(model: Captioner, data: CaptionDataset, config: TrainConfig, steps: int) -> Objective:
+    if isinstance(config, SelfCriticalConfig):
+        if not isinstance(model, WordByWordCaptioner):
+            raise InputError(f"SCST needs a model that writes word by word, which {type(model).__name__} is not.")
+        parts: list[tuple[float, Reward]] = [(config.bleu_weight, Bleu())] if config.bleu_weight else []
+        if config.cider_weight:
+            parts.append((config.cider_weight, CiderD(data.reference_ids())))
+        shared = {field.name for field in fields(SelfCritical)} & set(config.names())
+        return SelfCritical(Mix(parts), **{name: getattr(config, name) for name in shared})
+    assert isinstance(config, CrossEntropyConfig)
+    if not isinstance(model, WordByWordCaptioner):
+        return model.default_objective()
+    sampling = staircase(config.sampling_rise, config.sampling_every * steps, config.sampling_limit)
+    return CrossEntropy(config.label_smoothing, sampling if config.sampling_limit else 0.0)
+
+
+def _choose(options: dict[str, Any], name: str, what: str) -> Any:
+    if name not in options:
+        raise InputError(f"There is no {what} {name!r}. There are: {', '.join(options)}.")
+    return options[name]
