@@ -10,7 +10,7 @@ from tfrecords_tools.captions import Caption
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, as_path
-from tfrecords_tools.splits import ImageIndex
+from tfrecords_tools.matching import ImageIndex
 
 logger = logging.getLogger(__name__)
 

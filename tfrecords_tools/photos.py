@@ -3,10 +3,7 @@
 import io
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -14,7 +11,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from tfrecords_tools.captions.names import loose_name, photos_under, tidy_name
+from tfrecords_tools.captions.names import photos_under
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import as_path, is_local
 
@@ -197,44 +194,3 @@ def _white_level(array: np.ndarray) -> int:
 def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Files as they are given, and for each folder the photos anywhere in it, sorted."""
     return [photo for path in map(Path, paths) for photo in (photos_under(path) if path.is_dir() else [path])]
-
-
-class PhotoFolder:
-    """Finds the photos that a caption file names."""
-
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = as_path(folder)
-        if not self.folder.is_dir():
-            raise InputError(f"{folder} is not a folder. Give the folder that holds the photos.")
-
-    def locate(self, name: str) -> Path:
-        """The file of this name, or the only one that differs in case, accent encoding or extension."""
-        relative = self._inside(name)
-        with suppress(OSError):  # an overlong name
-            if (self.folder / relative).is_file():
-                return self.folder / relative
-        matches = self._by_loose_name.get(loose_name(relative), [])
-        if len(matches) > 1:
-            raise InputError(f"{name} could be {some_of(matches)}. Write its name in full.")
-        if not matches:
-            raise InputError(f"{name} is not in {self.folder}. Check the name and the photo folder.")
-        return matches[0]
-
-    def _inside(self, name: str) -> str:
-        """Judges the name alone, so that a link which the folder's owner put there still works."""
-        path = Path(tidy_name(name))
-        for root in (self.folder.absolute(), self.folder.resolve()) if path.is_absolute() else ():
-            if path.is_relative_to(root):
-                path = path.relative_to(root)
-        if path.is_absolute() or ".." in path.parts:
-            raise InputError(f"{name} points outside {self.folder}. Name photos relative to that folder.")
-        return path.as_posix()
-
-    @cached_property
-    def _by_loose_name(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for photo in photos_under(self.folder):
-            name = loose_name(photo.relative_to(self.folder).as_posix())
-            index[name].append(photo)
-            index[name.rpartition(".")[0]].append(photo)
-        return index

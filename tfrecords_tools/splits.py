@@ -3,18 +3,17 @@
 import hashlib
 import logging
 import os
-import posixpath
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfrecords_tools.captions import Caption
-from tfrecords_tools.captions.names import CAPTION_NUMBER, is_photo_name, loose_name, tidy_name
+from tfrecords_tools.captions.names import is_photo_name
 from tfrecords_tools.captions.rows import split_rows
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import as_path
+from tfrecords_tools.matching import ImageIndex
 
 logger = logging.getLogger(__name__)
 
@@ -78,37 +77,6 @@ def _from_lists(
     if left_out := [image for image in images if image not in listed]:
         logger.warning("%d images are in no list and are left out: %s", len(left_out), some_of(left_out))
     return {image: listed[image] for image in images if image in listed}
-
-
-class ImageIndex:
-    """Finds a captioned image by its name, or by a shorter or looser one that fits no other."""
-
-    def __init__(self, captions: Sequence[Caption]) -> None:
-        self._ids = {caption.image: caption.image_id for caption in captions}
-        self._by_alias: dict[str, set[str]] = defaultdict(set)
-        for image, image_id in self._ids.items():
-            for alias in self._aliases(image):
-                self._by_alias[alias].add(image)
-            if image_id is not None:
-                self._by_alias[str(image_id)].add(image)
-
-    def find(self, name: str) -> set[str]:
-        name = tidy_name(name)
-        if name in self._ids:
-            return {name}
-        loose = self._aliases(CAPTION_NUMBER.sub("", name))
-        if found := self._by_alias.get(loose[0]):
-            return found
-        # The list may say more than the captions do, but train/1.jpg is never test/1.jpg.
-        shorter = {image for alias in loose for image in self._by_alias.get(alias, ())}
-        return {image for image in shorter if self._aliases(image)[0] in loose}
-
-    @staticmethod
-    def _aliases(name: str) -> list[str]:
-        """The name in one case and normal form, then without its folders, then without its extension."""
-        parts = loose_name(name).split("/")
-        tails = ["/".join(parts[start:]) for start in range(len(parts))]
-        return tails + [posixpath.splitext(tail)[0] for tail in tails if is_photo_name(tail)]
 
 
 def _listed_images(path: Path, index: ImageIndex) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfrecords_tools.captions import Caption, read_captions
 from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.splits import ImageIndex
+from tfrecords_tools.matching import ImageIndex
 
 logger = logging.getLogger(__name__)
 

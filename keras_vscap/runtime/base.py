@@ -6,7 +6,8 @@ from typing import Any
 from keras_vscap.decoding.options import Candidate
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Manifest
-from tfrecords_tools.photos import Photo, PhotoFolder
+from tfrecords_tools.matching import PhotoFolder
+from tfrecords_tools.photos import Photo
 
 
 class PhotoCaptioner:

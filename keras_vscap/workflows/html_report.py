@@ -11,7 +11,8 @@ from keras_vscap.explaining.pictures import shrunk
 from keras_vscap.metrics import Report
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, write_text
-from tfrecords_tools.photos import PhotoFolder, open_photo
+from tfrecords_tools.matching import PhotoFolder
+from tfrecords_tools.photos import open_photo
 
 logger = logging.getLogger(__name__)
 

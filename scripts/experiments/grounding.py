@@ -18,7 +18,8 @@ from keras_vscap.vision.objects import DetectedObjects
 from keras_vscap.vision.regions import most_attended
 from keras_vscap.vision.weights import Pretrained
 from keras_vscap.workflows.preparing import DEFAULT_BOXES, DEFAULT_DETECTOR
-from tfrecords_tools.photos import PhotoFolder, load_photo
+from tfrecords_tools.matching import PhotoFolder
+from tfrecords_tools.photos import load_photo
 
 SURE = 0.7
 PEOPLE = "man men woman women boy boys girl girls child children kid kids people baby toddler lady guy player players"

@@ -9,7 +9,8 @@ from PIL import ExifTags, Image
 
 from tfrecords_tools import photos
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.photos import FORMATS, PhotoFolder, find_photos, load_photo, open_photo
+from tfrecords_tools.matching import PhotoFolder
+from tfrecords_tools.photos import FORMATS, find_photos, load_photo, open_photo
 
 CORNERS = np.array([[[200, 40, 40], [40, 200, 40]], [[40, 40, 200], [220, 220, 220]]], np.uint8)
 PICTURE = Image.fromarray(CORNERS).resize((96, 64), Image.Resampling.BILINEAR)
