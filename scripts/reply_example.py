@@ -7,6 +7,7 @@ from keras_vscap import CRUR, CoupledEncoder
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from keras_vscap.vision.description import EncoderDescription
 
 DIALOGUE = {
     "How are you?": "I am fine, thank you.",
@@ -19,7 +20,7 @@ SIZE = 32
 
 class Replier(CRUR):
     def __init__(self, vocabulary):
-        schema = Schema({"identity": "queries", "feature_size": 2 * SIZE}, vocabulary)
+        schema = Schema(EncoderDescription(identity="queries", feature_size=2 * SIZE), vocabulary)
         super().__init__(schema, embedding_size=SIZE, context_size=64, hidden_size=SIZE, whole_photo=False)
         self.reader = CoupledEncoder(SIZE, SIZE)
         self.reader.build((None, None, SIZE))

@@ -9,6 +9,7 @@ from keras_vscap.data.schema import Schema
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.usage import Word
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.workflows.train_config import PAPERS_PARTS
 
 FEATURE_SIZE = 6
@@ -18,7 +19,8 @@ NO_DROPOUT = {f"{kind}_dropout": 0 for kind in ("embedding", "attribute", "featu
 
 def toy_schema(words=6, max_length=5, **labels):
     entries = tuple(Word(f"w{n}", f"w{n}", f"W{n}", False, False) for n in range(words))
-    return Schema({"identity": "toy", "feature_size": FEATURE_SIZE}, Vocabulary(entries, max_length), **labels)
+    encoder = EncoderDescription(identity="toy", feature_size=FEATURE_SIZE)
+    return Schema(encoder, Vocabulary(entries, max_length), **labels)
 
 
 def scramble(layer, seed=0, scale=0.6):

@@ -33,10 +33,16 @@ class FeatureSource(Protocol):
         """Each image's features in order, or why it has none."""
 
 
+class Description(Protocol):
+    def get_config(self) -> dict[str, Any]: ...
+
+
 class PhotoEncoder(Protocol):
-    description: dict[str, Any]
     image_size: int
     batch_size: int
+
+    @property
+    def description(self) -> Description: ...
 
     def __call__(self, pixels: np.ndarray) -> list[Regions]:
         """Encodes uint8 [images, size, size, 3]."""
@@ -72,7 +78,7 @@ class EncodedPhotos:
     def __init__(self, folder: PathLike, encoder: PhotoEncoder) -> None:
         self._folder = PhotoFolder(folder)
         self._encoder = encoder
-        self.description = encoder.description
+        self.description = encoder.description.get_config()
         self.photos: str | None = str(folder)
 
     def digest(self, image: str, image_id: int | str | None) -> str:

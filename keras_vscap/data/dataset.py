@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras_vscap.data.labels import Labels
 from keras_vscap.data.schema import Schema
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import WHOLE, Batch, Part, read_batches
@@ -30,12 +31,13 @@ class CaptionDataset:
         self.settings = TextSettings.of(settings)
         self.labels = cache(lambda split: Labels(self.manifest, split, self.schema.vocabulary))
         if schema is not None:
-            self.manifest.check_features(schema.encoder)
+            self.manifest.check_features(schema.encoder.get_config())
             self.schema = schema
 
     @cached_property
     def schema(self) -> Schema:
-        return Schema(self.manifest.encoder, Vocabulary.learn(self.captions("train"), self.settings))
+        encoder = EncoderDescription.from_config(self.manifest.encoder)
+        return Schema(encoder, Vocabulary.learn(self.captions("train"), self.settings))
 
     def add_labels(self) -> Schema:
         """From now on, batches have the `styles` and `tags` that can be had. Tagging is done once, and kept.

@@ -83,8 +83,7 @@ class Sight:
         else:
             caption, score = model.generate(features, options)[0][0].text, None
             words = tuple(map(ExplainedWord, caption.split()))
-        layout = model.schema.encoder["regions"]
-        grid = layout["side"] if layout["kind"] == "grid" else None
+        grid = model.schema.encoder.grid
         return Explanation(caption, score, words, self.attributes, self.boxes, grid, self.size, self.preview)
 
     def _word_by_word(

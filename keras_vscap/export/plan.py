@@ -12,7 +12,7 @@ from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.runtime.exported import FORMAT_VERSION
-from keras_vscap.vision.encoder import ImageEncoder, most_regions
+from keras_vscap.vision.encoder import ImageEncoder
 
 
 class Exportable(Protocol):
@@ -43,11 +43,11 @@ class Plan:
 
     @property
     def region_count(self) -> int:
-        return most_regions(self.model.schema.encoder)
+        return self.model.schema.encoder.region_count
 
     @property
     def description(self) -> dict[str, Any]:
-        encoder = self.model.schema.encoder
+        encoder = self.model.schema.encoder.get_config()
         # A local folder's path would tell strangers about the machine that the model was trained on.
         names = {key: PureWindowsPath(encoder[key]).name for key in ("backbone", "detector") if key in encoder}
         return {

@@ -68,7 +68,7 @@ def _shared_schema(members: Sequence[Any], names: Sequence[object]) -> Schema:
         if not isinstance(member, WordByWordCaptioner):
             raise InputError(f"{name} cannot join an ensemble, which takes Keras models that write word by word.")
         ours, first = member.schema, members[0].schema
-        if ours.encoder["identity"] != first.encoder["identity"]:
+        if ours.encoder.identity != first.encoder.identity:
             raise InputError(f"{name} reads other features than {names[0]}. Train them on one data set.")
         if ours.vocabulary.ids != first.vocabulary.ids:
             raise InputError(f"{name} has another vocabulary than {names[0]}. Train them on one data set.")

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.vision.backbones import IMAGE_SHAPE, IMAGE_SIZE, load_backbone
+from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.objects import DetectedObjects
 from keras_vscap.vision.regions import Grid, RegionProposer, pool
 from keras_vscap.vision.weights import Pretrained
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.manifest import IMPORTED
 from tfrecords_tools.records import WHOLE_PHOTO, Regions
 
 PREPROCESSING = "upright, alpha over white, whole photo squashed with an antialiased bicubic filter"
@@ -31,37 +31,37 @@ class ImageEncoder:
         self.has_gpu = bool(tf.config.list_physical_devices("GPU"))
         # On a CPU one photo at a time stays in cache, and its features cannot depend on its batch.
         self.batch_size = 32 if self.has_gpu else 1
-        decisive = {
+        decisive: dict[str, Any] = {
             "checksum": pretrained.checksum,
             "image_size": IMAGE_SIZE,
             "preprocessing": PREPROCESSING,
             "regions": proposer.description,
         }
-        self.description: dict[str, Any] = {
-            "backbone": pretrained.name,
-            "revision": pretrained.revision,
+        self.description = EncoderDescription(
+            backbone=pretrained.name,
+            revision=pretrained.revision,
             **getattr(proposer, "origin", {}),
             **decisive,
-            "feature_size": self.backbone.outputs[1].shape[-1],
-            "identity": hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16],
-        }
+            feature_size=self.backbone.outputs[1].shape[-1],
+            identity=hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16],
+        )
         signature = tf.TensorSpec([None, *IMAGE_SHAPE], tf.uint8)
         self._encode = tf.function(self.features, autograph=False).get_concrete_function(signature)
         self._encode_at = tf.function(self.features, autograph=False)
 
     @classmethod
     def from_description(
-        cls, description: Mapping[str, Any], backbone: str | None = None, detector: str | RegionProposer | None = None
+        cls, description: EncoderDescription, backbone: str | None = None, detector: str | RegionProposer | None = None
     ) -> "ImageEncoder":
         """The encoder that a model or data set names. `backbone` and `detector` say where its parts are now."""
-        if description["regions"]["kind"] == IMPORTED:
+        if description.is_imported:
             raise InputError(
                 "This model was trained on imported features, so it cannot take a photo. Use `vscap evaluate` on "
                 "a data set of such features, or `vscap export --decoder-only`."
             )
-        pretrained = Pretrained.find(backbone or description["backbone"], description["revision"])
+        pretrained = Pretrained.find(backbone or description.backbone, description.revision)
         encoder = cls(pretrained, _proposer(description, detector))
-        if encoder.description["identity"] != description["identity"]:
+        if encoder.description.identity != description.identity:
             raise InputError(
                 f"The weights of {pretrained.name}, or the regions, are not those that the model was trained with. "
                 "Give --backbone the original ones."
@@ -93,7 +93,7 @@ class ImageEncoder:
 
     def encode_at(self, pixels: np.ndarray, boxes: np.ndarray) -> Regions:
         """One photo's regions at these boxes, in place of the proposer's."""
-        most = most_regions(self.description) - 1  # padded, so that one graph serves every count
+        most = self.description.region_count - 1  # padded, so that one graph serves every count
         padded = tf.constant(np.pad(boxes, [(0, most - len(boxes)), (0, 0)])[None], tf.float32)
         found = self._encode_at(tf.constant(pixels[None]), (padded, tf.sequence_mask([len(boxes)], most)))
         return kept_regions(tf.nest.map_structure(np.asarray, found))[0]
@@ -107,17 +107,12 @@ def kept_regions(found: Mapping[str, np.ndarray]) -> list[Regions]:
     ]
 
 
-def most_regions(description: Mapping[str, Any]) -> int:
-    regions = description["regions"]
-    return 1 + (regions["side"] ** 2 if regions["kind"] == "grid" else regions["most"])
-
-
-def _proposer(description: Mapping[str, Any], detector: str | RegionProposer | None) -> RegionProposer:
-    regions = description["regions"]
+def _proposer(description: EncoderDescription, detector: str | RegionProposer | None) -> RegionProposer:
+    regions = description.regions
     if callable(detector):
         return detector
-    if "detector" in description:
-        pretrained = Pretrained.find(detector or description["detector"], description["detector_revision"])
+    if description.detector:
+        pretrained = Pretrained.find(detector or description.detector, description.detector_revision)
         return DetectedObjects(pretrained, regions["most"])
     if regions["kind"] != "grid":
         raise InputError(

@@ -1,6 +1,7 @@
 """An image encoder with int8 weights, for encoding a large training split on a CPU."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class QuantizedEncoder:
 
     def __init__(self, encoder: ImageEncoder) -> None:
         self._encoder, self.image_size = encoder, encoder.image_size
-        self.description: dict[str, Any] = encoder.description | {"identity": f"{encoder.description['identity']}-int8"}
+        self.description = replace(encoder.description, identity=f"{encoder.description.identity}-int8")
         self._lock, self._model = threading.Lock(), b""
         self._idle: list[Any] = []
 

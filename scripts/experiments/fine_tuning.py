@@ -54,7 +54,7 @@ def main():
     family, encoder = next(name for name, kind in FAMILIES.items() if type(start) is kind), start.schema.encoder
     references, results = {}, {"untouched": {}, "from scratch": {}, "fine-tuned": {}}
     for fold in range(FOLDS if arguments.split == "test" else 1):
-        data = prepare_fold(arguments.sample, fold, out, encoder["backbone"], encoder["regions"]["side"])
+        data = prepare_fold(arguments.sample, fold, out, encoder.backbone, encoder.grid)
         scratch, tuned = out / f"scratch-{fold}", out / "-".join([f"tuned-{fold}", *arguments.set])
         keras_vscap.train(data, scratch, model=family)
         keras_vscap.train(data, tuned, init=arguments.model, **settings)

@@ -33,7 +33,7 @@ def box_model():
     def make(family=VSCRUR, regions=3, **settings):
         schema = toy_schema(styles=("plain", "<i>fancy</i>"), tags=("NOUN", "VERB"))
         vocabulary = Vocabulary(tuple(Word(word, word, word, False, False) for word in AWKWARD), 5)
-        schema = replace(schema, vocabulary=vocabulary, encoder=schema.encoder | {"regions": {"kind": "boxes"}})
+        schema = replace(schema, vocabulary=vocabulary, encoder=replace(schema.encoder, regions={"kind": "boxes"}))
         model = toy_model(family, schema, **settings)
         model.image_encoder = lambda: BoxEncoder(regions)
         return model

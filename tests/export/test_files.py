@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -66,7 +67,7 @@ def test_one_call_turns_pixels_into_the_models_caption(model, photos, data, tmp_
 )
 def test_decoders_export_with_their_style_and_options(tmp_path, format, family, settings):
     toy = toy_schema()
-    encoder = toy.encoder | {"backbone": "toy", "regions": {"kind": "grid", "side": 2}}
+    encoder = replace(toy.encoder, backbone="toy", regions={"kind": "grid", "side": 2})
     model = toy_model(
         family, Schema(encoder, toy.vocabulary, ("long", "short"), ("END", "NOUN"), (0, 1) * 5), **settings
     )

@@ -60,7 +60,7 @@ def test_samples_are_scored_by_the_mean_too(members):
 def test_what_does_not_fit_is_refused(members, tmp_path):
     for other, cause in [
         (toy_model(schema=toy_schema(words=4)), "Model 2 has another vocabulary"),
-        (toy_model(schema=replace(SCHEMA, encoder=SCHEMA.encoder | {"identity": "x"})), "other features"),
+        (toy_model(schema=replace(SCHEMA, encoder=replace(SCHEMA.encoder, identity="x"))), "other features"),
         (HadamardCaptioner(SCHEMA, hidden_size=4, sentences=2), "word by word"),
     ]:
         with pytest.raises(InputError, match=cause):

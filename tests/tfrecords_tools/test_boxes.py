@@ -6,6 +6,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import keras_vscap
+from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.encoder import ImageEncoder
 from tests.backbones import write_detector
 from tfrecords_tools.boxes import read_boxes
@@ -34,7 +35,7 @@ def test_listed_photos_get_their_boxes_and_the_rest_the_detectors(pictures, back
     manifest = prepare(boxes)
     assert list(manifest.skipped) == ["train2.png"] and "outside" in manifest.skipped["train2.png"]
     found = {batch["image"][0].numpy().decode(): batch for batch in read_batches(manifest, "train", 1, dict)}
-    encoder = ImageEncoder.from_description(manifest.encoder)  # what captions a new photo
+    encoder = ImageEncoder.from_description(EncoderDescription(**manifest.encoder))  # what captions a new photo
 
     np.testing.assert_allclose(found["turned.jpg"]["boxes"][0], [[0, 0, 1, 1], [0, 0, 0.25, 0.25], [0.5, 0, 1, 0.5]])
     cells = encoder.backbone(load_photo(photos / "turned.jpg", 224)[None].astype("f"))[0].numpy()[0]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools import writing
 from tfrecords_tools.captions import Caption
 from tfrecords_tools.errors import InputError
@@ -22,7 +23,7 @@ class Encoder:
     image_size, batch_size = 4, 3
 
     def __init__(self, identity="pixels"):
-        self.description, self.encoded = {"identity": identity, "feature_size": 12}, 0
+        self.description, self.encoded = EncoderDescription(identity=identity, feature_size=12), 0
 
     def __call__(self, pixels):
         self.encoded += len(pixels)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import keras_vscap
+from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.encoder import ImageEncoder
 from keras_vscap.vision.quantized import QuantizedEncoder
 from keras_vscap.workflows import cluster, local_runner
@@ -38,7 +39,9 @@ def test_worker_processes_write_what_one_process_does(pictures, backbone, data, 
 
 def test_the_int8_encoder_travels_as_its_description(data):
     encoder = QuantizedEncoder(
-        ImageEncoder.from_description(json.loads((data / "manifest.json").read_text())["encoder"])
+        ImageEncoder.from_description(
+            EncoderDescription.from_config(json.loads((data / "manifest.json").read_text())["encoder"])
+        )
     )
     pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
     expected, packed = encoder(pixels)[0], pickle.dumps(encoder)

@@ -1,0 +1,45 @@
+"""What made a model's or a data set's features. It loads without TensorFlow."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from tfrecords_tools.manifest import IMPORTED
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderDescription:
+    """Models, data sets and exports store it. Features that were imported have no weights, size or preprocessing."""
+
+    backbone: str = IMPORTED  # a name on the model hub, or a folder
+    revision: str | None = None  # on the model hub
+    detector: str | None = None
+    detector_revision: str | None = None
+    checksum: str | None = None  # of the backbone's weights
+    image_size: int | None = None
+    preprocessing: str | None = None
+    regions: dict[str, Any] = field(default_factory=lambda: {"kind": IMPORTED, "most": 0})  # the proposer's own JSON
+    feature_size: int
+    identity: str  # equal where features are
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+    def get_config(self) -> dict[str, Any]:
+        """Leaves out the parts that are absent. Weights from a folder have a revision of None."""
+        owners = {"revision": self.checksum, "detector_revision": self.detector}
+        return {name: value for name, value in asdict(self).items() if owners.get(name, value) is not None}
+
+    @property
+    def is_imported(self) -> bool:
+        return self.regions["kind"] == IMPORTED
+
+    @property
+    def grid(self) -> int | None:
+        """The grid's side, if the regions are one."""
+        return self.regions["side"] if self.regions["kind"] == "grid" else None
+
+    @property
+    def region_count(self) -> int:
+        """The most regions that a photo has, with the whole photo."""
+        return 1 + (self.grid**2 if self.grid else self.regions["most"])
