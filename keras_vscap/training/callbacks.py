@@ -1,9 +1,10 @@
 """Keras callbacks for captioners."""
 
 import logging
-import math
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,8 @@ from tfrecords_tools.errors import InputError
 logger = logging.getLogger(__name__)
 
 Logs = dict[str, Any]
+
+DIVERGED = "The loss is no longer a number. Lower learning_rate; the last good model is kept."
 
 
 class CaptionScores(keras.callbacks.Callback):
@@ -44,17 +47,17 @@ class CaptionScores(keras.callbacks.Callback):
         logs.update(self.measure(self.model))
 
 
-class FailOnNaN(keras.callbacks.Callback):
-    """Raises where Keras's TerminateOnNaN would end the epoch and let the ruined weights be saved."""
-
-    async_safe = True  # a GPU need not wait for it
-
-    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
-        if not math.isfinite(logs["loss"]):
-            raise InputError("The loss is no longer a number. Lower learning_rate; the last good model is kept.")
-
-    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        self.on_train_batch_end(0, logs)
+@contextmanager
+def terminating_on_nan() -> Iterator[keras.callbacks.Callback]:
+    """Yields Keras's callback for a `fit` inside the block, and adds the cure to its error."""
+    callback = keras.callbacks.TerminateOnNaN(raise_error=True)  # else the epoch would end, and its ruin be saved
+    callback.async_safe = True  # a GPU need not wait for it
+    try:
+        yield callback
+    except RuntimeError as error:
+        if "NaN or Inf loss" not in str(error):
+            raise
+        raise InputError(DIVERGED) from error
 
 
 class Progress(keras.callbacks.Callback):

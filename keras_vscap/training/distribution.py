@@ -4,15 +4,16 @@ import io
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_vscap.utils.devices import set_up_devices
 from tfrecords_tools.errors import InputError, some_of
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ class Distribution:
 
     def __init__(self, strategy: tf.distribute.Strategy | None = None) -> None:
         self.strategy = strategy or _usual_strategy()
+        if strategy and strategy is not tf.distribute.get_strategy():
+            logger.info("Device: %s.", ", ".join(strategy.extended.worker_devices))
         self.replicas = self.strategy.num_replicas_in_sync
         self.own_replicas = len(self.strategy.extended.worker_devices) if self.replicas > 1 else 1
         self.workers = self.replicas // self.own_replicas
@@ -46,7 +49,7 @@ class Distribution:
             copy.assign(variable.value)
         return mirrored
 
-    def feed(self, batches_of: Callable[[int], tf.data.Dataset]) -> Any:
+    def feed(self, batches_of: Callable[[int], tf.data.Dataset]) -> tf.data.Dataset | tf.distribute.DistributedDataset:
         """What `fit` takes, from a function of a worker's number. Its replicas take turns at its batches."""
         if self.strategy is tf.distribute.get_strategy():
             return batches_of(0)
@@ -58,9 +61,9 @@ class Distribution:
             return question()
         return json.loads(self._broadcast(json.dumps(question()).encode() if self.is_chief else b""))
 
-    def check_agreement(self, settings: dict[str, Any]) -> None:
+    def check_agreement(self, settings: Mapping[str, object]) -> None:
         chiefs = self.ask_chief(lambda: settings)
-        if changed := [name for name in chiefs | settings if chiefs.get(name) != settings.get(name)]:
+        if changed := [name for name in {**chiefs, **settings} if chiefs.get(name) != settings.get(name)]:
             raise InputError(f"This worker differs from the chief in {some_of(changed)}. Give all the same command.")
 
     def copy_from_chief(self, variables: Sequence[keras.Variable]) -> None:
@@ -102,11 +105,12 @@ class StopWithChief(keras.callbacks.Callback):
         super().__init__()
         self._distribution = distribution
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: object = None) -> None:
         self.model.stop_training = self._distribution.ask_chief(lambda: self.model.stop_training)
 
 
 def _usual_strategy() -> tf.distribute.Strategy:
+    set_up_devices()
     if (workers := _count_workers()) > 1:
         return _join(workers)
     if len(tf.config.list_logical_devices("GPU")) > 1:

@@ -1,8 +1,6 @@
 """The optimizer and schedules that `vscap train` uses. Stock Keras ones work too."""
 
-import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from typing import Any
 
 import keras
@@ -84,22 +82,15 @@ class FusedAdam(keras.optimizers.Adam):
         return [tf.where(is_finite, gradient, 0.0) for gradient in gradients], tf.where(is_finite, factor, 0.0)
 
 
-@keras.saving.register_keras_serializable("keras_vscap")
-@dataclass
-class WarmUpAndDecay(keras.optimizers.schedules.LearningRateSchedule):
-    """Rises for a twentieth of the run, then falls along a cosine to zero. Keras's branches, which stalls a GPU."""
-
-    peak: float
-    steps: int
-
-    def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        step, warm_up = tf.cast(step, tf.float32), max(1, round(WARM_UP_SHARE * self.steps))
-        rise = tf.minimum((step + 1) / warm_up, 1)
-        fall = tf.clip_by_value((step - warm_up) / max(1, self.steps - warm_up), 0, 1)
-        return self.peak * rise * (1 + tf.cos(math.pi * fall)) / 2
-
-    def get_config(self) -> dict[str, Any]:
-        return asdict(self)
+def warm_up_and_decay(peak: float, steps: int) -> keras.optimizers.schedules.CosineDecay:
+    """Rises to `peak` for a twentieth of the run, then falls along a cosine to zero."""
+    warmup_steps = max(1, round(WARM_UP_SHARE * steps))
+    return keras.optimizers.schedules.CosineDecay(
+        initial_learning_rate=peak / warmup_steps,  # not 0, which would waste a step
+        warmup_target=peak,
+        warmup_steps=warmup_steps,
+        decay_steps=max(1, steps - warmup_steps),
+    )
 
 
 def staircase(rise: float, every: int, limit: float) -> Callable[[tf.Tensor], tf.Tensor]:

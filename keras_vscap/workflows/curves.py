@@ -1,7 +1,6 @@
 """A picture of a run's history."""
 
 from pathlib import Path
-from typing import Any
 
 PANELS = {
     "Loss": ("loss", "val_loss"),
@@ -10,7 +9,7 @@ PANELS = {
 }
 
 
-def draw_curves(history: list[dict[str, Any]], path: Path) -> None:
+def draw_curves(history: list[dict[str, float]], path: Path) -> None:
     from matplotlib.figure import Figure  # slow to import, and needed only when a run ends
 
     panels = {title: names for title, names in PANELS.items() if any(names[0] in logs for logs in history)}

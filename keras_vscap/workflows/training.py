@@ -14,10 +14,10 @@ from keras_vscap.metrics.rewards import Bleu, CiderD, Mix, Reward
 from keras_vscap.models import FAMILIES, Captioner
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime import model_file
-from keras_vscap.training.callbacks import CaptionScores, FailOnNaN, Logs, Progress, warn_of_collapse
+from keras_vscap.training.callbacks import CaptionScores, Logs, Progress, terminating_on_nan, warn_of_collapse
 from keras_vscap.training.distribution import Distribution, StopWithChief
 from keras_vscap.training.objectives import CrossEntropy, Objective
-from keras_vscap.training.optimizer import FusedAdam, WarmUpAndDecay, staircase
+from keras_vscap.training.optimizer import FusedAdam, staircase, warm_up_and_decay
 from keras_vscap.training.self_critical import SelfCritical
 from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, training_state
 from keras_vscap.workflows.starting_point import Start, new_model, trained_model
@@ -63,7 +63,7 @@ def train(
     if init is None and objective == "scst":
         raise InputError("SCST refines a trained model. Give it one with --init.")
     source = None if init is None else model_file.locate(init)
-    if source and source.resolve().parent == as_path(out).resolve():
+    if source and as_path(out).resolve() in source.resolve().parents[:2]:
         raise InputError("The run would replace the model that it starts from. Choose another --out.")
     source = source and local_copy(source)
     if source and model and model_file.read_config(source)[0] != family.__name__:
@@ -78,10 +78,9 @@ def train(
     identity |= start.origin | asdict(start.model.settings) | asdict(config)
     with distribution.together(), sole_writer(folder.path) if distribution.is_chief else nullcontext():
         distribution.check_agreement(identity | {"words and labels": start.model.schema.fingerprint})
-        if distribution.is_chief:
-            folder.claim(identity, overwrite)
-        if distribution.ask_chief(lambda: folder.summary) is None:
-            _run(start, config, folder, distribution)
+        claimed = folder.claim(identity, overwrite) if distribution.is_chief else folder
+        if distribution.ask_chief(lambda: claimed.summary) is None:
+            _run(start, config, claimed, distribution)
         else:
             logger.info("This run has finished already.")
         return distribution.ask_chief(lambda: folder.summary or {})
@@ -109,15 +108,16 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
         logger.info("Resuming after epoch %d.", first)
     duties = _chiefs_duties(model, start, config, folder, history) if distribution.is_chief else []
     if first < config.epochs and not is_stale(history, config.patience):
-        model.fit(
-            _batches(data, config, first, distribution),
-            steps_per_epoch=steps,
-            initial_epoch=first,
-            epochs=config.epochs,
-            callbacks=[FailOnNaN(), *duties, StopWithChief(distribution)],
-            shuffle=False,
-            verbose=0,
-        )
+        with terminating_on_nan() as terminate_on_nan:
+            model.fit(
+                _batches(data, config, first, distribution),
+                steps_per_epoch=steps,
+                initial_epoch=first,
+                epochs=config.epochs,
+                callbacks=[terminate_on_nan, *duties, StopWithChief(distribution)],
+                shuffle=False,
+                verbose=0,
+            )
     if distribution.is_chief:
         warn_of_collapse(model, data)
         folder.finish(history)
@@ -158,7 +158,7 @@ def _batches(data: CaptionDataset, config: TrainConfig, first_epoch: int, distri
 
 def _optimizer(model: Captioner, config: TrainConfig, steps: int) -> FusedAdam:
     return FusedAdam(
-        WarmUpAndDecay(config.learning_rate, steps * config.epochs),
+        warm_up_and_decay(config.learning_rate, steps * config.epochs),
         global_clipnorm=config.clip_norm or None,
         dynamic_loss_scale=model.compute_dtype == "float16",
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_vscap
 from keras_vscap.training import self_critical
@@ -101,6 +102,32 @@ def test_two_devices_match_one(data, alone, tmp_path):
     statuses, messages = run_all((command(data, tmp_path, **XE), {"DEVICES": "2"}))
     assert statuses == [0] and "36 photos to each of 2 devices" in messages[0], messages
     assert_alike(tmp_path, alone)
+
+
+@pytest.mark.parametrize(
+    ("listing", "visible", "is_told"),
+    [("GPU 0: Tesla T4", "0", True), ("GPU 0: Tesla T4", "", False), ("No devices found.", "0", False)],
+)
+def test_a_gpu_that_tensorflow_cannot_use_is_told(tmp_path, monkeypatch, caplog, listing, visible, is_told):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
+    for name in ("list_physical_devices", "get_visible_devices", "list_logical_devices"):
+        monkeypatch.setattr(tf.config, name, lambda kind: [])
+    caplog.set_level("INFO", "keras_vscap")
+    Distribution()
+    assert "Device: CPU." in caplog.text and ("keras-vscap[cuda]" in caplog.text) == is_told
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+
+
+def test_a_gpu_is_named(monkeypatch, caplog):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [tf.config.PhysicalDevice("GPU:0", kind)])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"device_name": "Tesla T4"})
+    caplog.set_level("INFO", "keras_vscap")
+    Distribution()
+    assert "Device: GPU (Tesla T4)." in caplog.text
 
 
 def test_workers_split_the_records_evenly(pictures, backbone, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import CiderD, CrossEntropy, SelfCritical
-from keras_vscap.training.optimizer import FIRST_LOSS_SCALE, FusedAdam, WarmUpAndDecay
+from keras_vscap.training.optimizer import FIRST_LOSS_SCALE, FusedAdam, warm_up_and_decay
 from tests.toys import NO_DROPOUT, toy_batch, toy_model
 
 GRADIENTS = np.random.default_rng(0).normal(size=(8, 3)).astype("f") * np.float32([[0.1], [30], [1], [1e-3]] * 2)
@@ -26,6 +26,25 @@ def test_fused_adam_equals_keras_adam(settings, scaled):
     np.testing.assert_allclose(ours, after(keras.optimizers.Adam(0.1, **settings), GRADIENTS), atol=5e-5)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"gradient_accumulation_steps": 2, "global_clipnorm": 1, "weight_decay": 0.1},
+        {"use_ema": True, "ema_momentum": 0.5, "ema_overwrite_frequency": 3},
+        {"use_ema": True, "gradient_accumulation_steps": 2, "clipvalue": 0.5},
+    ],
+)
+def test_keras_options_work_in_fit_as_with_keras_adam(settings):
+    def fitted(optimizer):
+        model = keras.Sequential([keras.Input([3]), keras.layers.Dense(1, kernel_initializer="ones")])
+        model.compile(optimizer, "mse", jit_compile=False)
+        model.fit(np.tanh(GRADIENTS), np.full(8, 5.0), batch_size=1, shuffle=False, verbose=0)
+        return model.get_weights()[0]
+
+    ours, theirs = fitted(FusedAdam(0.1, **settings)), fitted(keras.optimizers.Adam(0.1, **settings))
+    np.testing.assert_allclose(ours, theirs, atol=5e-5)
+
+
 @pytest.mark.parametrize("sound_steps", [0, 3])
 def test_an_overflow_changes_nothing_but_the_loss_scale(sound_steps):
     plain, overflowing = (FusedAdam(0.1, global_clipnorm=1, dynamic_loss_scale=True) for _ in range(2))
@@ -36,10 +55,11 @@ def test_an_overflow_changes_nothing_but_the_loss_scale(sound_steps):
     assert all(np.isfinite(variable.numpy()).all() for variable in overflowing.variables)
 
 
-def test_the_schedule_is_keras_cosine_decay_after_its_warm_up():
-    ours, theirs = WarmUpAndDecay(2.0, 100), keras.optimizers.schedules.CosineDecay(2.0, 95)
-    np.testing.assert_allclose([ours(step) for step in range(5)], [0.4, 0.8, 1.2, 1.6, 2.0])
-    np.testing.assert_allclose([ours(5 + n) for n in (0, 40, 99)], [theirs(n) for n in (0, 40, 99)], atol=1e-6)
+def test_the_schedule_warms_up_and_then_falls_along_a_cosine():
+    schedule, steps = warm_up_and_decay(2.0, 100), np.array([0, 40, 95])
+    np.testing.assert_allclose([schedule(step) for step in (0, 5)], [0.4, 2.0])
+    np.testing.assert_allclose([schedule(5 + step) for step in steps], 1 + np.cos(np.pi * steps / 95), atol=1e-6)
+    assert warm_up_and_decay(2.0, 1)(0) == 2
 
 
 def one_step(policy, objective_of, **options):
@@ -75,9 +95,9 @@ def test_a_stock_optimizer_gets_keras_loss_scaling():
     assert model.evaluate(batches, verbose=0) < before
 
 
-def test_a_step_has_no_branch_for_the_host_to_decide():
+def test_clipping_and_loss_scaling_add_no_branch_for_the_host_to_decide():
     model = toy_model(dtype="mixed_float16")
-    model.compile(FusedAdam(WarmUpAndDecay(0.1, 100), global_clipnorm=1, dynamic_loss_scale=True))
+    model.compile(FusedAdam(0.1, global_clipnorm=1, dynamic_loss_scale=True))
     model.optimizer.build(model.trainable_weights)
     batch = toy_batch(model.schema) | {"fingerprints": tf.constant([[model.schema.fingerprint]])}
     graph = tf.function(model.train_step).get_concrete_function(batch).graph.as_graph_def()

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from keras_vscap.cli import main
 from keras_vscap.decoding.sampling import Choice
-from keras_vscap.training import callbacks, distribution, self_critical
+from keras_vscap.training import distribution, self_critical
 
 
 def placeless_sampler(seed, options):
@@ -32,7 +32,7 @@ def die_in_time(self, batch, logs=None, steps=itertools.count()):  # noqa: B008
 
 
 if __name__ == "__main__":
-    self_critical.sampler, callbacks.FailOnNaN.on_train_batch_begin = placeless_sampler, die_in_time
+    self_critical.sampler, distribution.StopWithChief.on_train_batch_begin = placeless_sampler, die_in_time
     if devices := int(os.environ.get("DEVICES", 0)):
         parts = [tf.config.LogicalDeviceConfiguration()] * devices
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)

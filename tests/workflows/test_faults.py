@@ -1,17 +1,22 @@
 """Nothing loses a user's work."""
 
 import errno
+import itertools
 import json
+import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import keras_vscap
 from keras_vscap.training.callbacks import warn_of_collapse
-from keras_vscap.workflows.run_folder import best_of, is_stale
+from keras_vscap.workflows.run_folder import RunFolder, best_of, is_stale
 from scripts.toy_pictures import write_picture_set
 from tests.conftest import SMALL
 from tfrecords_tools.errors import InputError
@@ -90,6 +95,69 @@ def test_a_finished_run_is_replaced_only_when_asked(data, run):
     assert (run / "model.keras").stat().st_mtime_ns == stamp
 
 
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+def test_an_overwritten_run_stays_until_the_new_one_is_whole(data, run, tmp_path, monkeypatch, caplog):
+    out, damaged = (shutil.copytree(path, tmp_path / name) for name, path in (("run", run), ("data", data)))
+    settings = SETTINGS | {"epochs": 1, "overwrite": True, "tensorboard": True}
+    shard = next(damaged.glob("shards/train*.tfrecord"))
+    shard.write_bytes(bytes(shard.stat().st_size))
+    with pytest.raises(Exception, match="corrupted|damaged"):
+        keras_vscap.train(damaged, out, **settings)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(RunFolder, "finish", Mock(side_effect=KeyboardInterrupt))
+        keras_vscap.train(data, out, **settings)
+    assert files_of(out) == files_of(run)
+
+    caplog.set_level("INFO", "keras_vscap")
+    assert keras_vscap.train(data, out, **settings)["epoch"] == 1 and "Resuming after epoch 1" in caplog.text
+    assert {path.name for path in out.iterdir()} - {".lock"} == {*files_of(run), "tensorboard"}
+    assert list(out.glob("tensorboard/train/events*"))
+    assert not all(map(np.array_equal, weights(out), weights(run)))
+
+
+@pytest.mark.parametrize("renames", range(5))
+def test_a_replacement_that_is_stopped_while_it_moves_in_is_not_trained_again(run, tmp_path, monkeypatch, renames):
+    old, new = {"objective": "xe"}, {"objective": "scst"}
+    folder = RunFolder(shutil.copytree(run, tmp_path / "run"))
+    (folder.path / "settings.json").write_text(json.dumps(old))
+    replacement = folder.claim(new, overwrite=True)
+    for name in ("history.json", "curves.png", "summary.json"):
+        shutil.copy(run / name, replacement.path)
+    shutil.copy(Path(__file__).parents[1] / "stored/1/model.keras", replacement.model)
+    wanted, rename, count = files_of(replacement.path), os.replace, itertools.count()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(os, "replace", lambda *paths: rename(*paths) if next(count) < renames else 1 / 0)
+        folder.claim(new, overwrite=True)
+    assert folder.model.read_bytes() in (wanted["model.keras"], (run / "model.keras").read_bytes())
+    assert folder.claim(new, overwrite=True).summary and files_of(folder.path) == wanted
+
+
+@pytest.mark.parametrize("harm", ["deleted", "cut short", "a bit flipped"])
+def test_a_run_whose_model_is_lost_has_not_finished(run, tmp_path, harm):
+    folder = RunFolder(shutil.copytree(run, tmp_path / "run"))
+    content = bytearray(folder.model.read_bytes())
+    content[len(content) // 2] ^= 1
+    folder.model.unlink()
+    if harm != "deleted":
+        folder.model.write_bytes(content[:1000] if harm == "cut short" else content)
+    assert folder.claim(json.loads((run / "settings.json").read_text()), overwrite=False).summary is None
+    shutil.copy(run / "model.keras", folder.model)  # as the first epoch of the new attempt would
+    assert folder.summary is None
+
+
+def test_a_resumed_run_whose_model_is_lost_ends_with_one(data, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(RunFolder, "finish", Mock(side_effect=KeyboardInterrupt))
+        keras_vscap.train(data, tmp_path, **SETTINGS | {"epochs": 1})
+    kept = weights(tmp_path)
+    (tmp_path / "model.keras").unlink()
+    keras_vscap.train(data, tmp_path, **SETTINGS | {"epochs": 1})
+    assert all(map(np.array_equal, weights(tmp_path), kept))
+
+
 @pytest.mark.parametrize("name", ["notes.txt", "settings.json"])
 def test_someone_elses_folder_is_left_alone(data, tmp_path, name):
     (tmp_path / name).write_text("{}")
@@ -105,9 +173,10 @@ def test_scst_refuses_captions_that_its_starting_model_cannot_write(run, backbon
         keras_vscap.train(tmp_path / "data", tmp_path / "run", init=run, objective="scst")
 
 
-def test_a_loss_that_is_no_number_leaves_the_last_good_model(data, run, tmp_path):
+@pytest.mark.parametrize("settings", [{}, {"batch_size": 72, "epochs": 1}], ids=["in an epoch", "by the last update"])
+def test_a_loss_that_is_no_number_leaves_the_last_good_model(data, run, tmp_path, settings):
     with pytest.raises(InputError, match="no longer a number"):
-        keras_vscap.train(data, tmp_path, init=run, learning_rate=1e38, clip_norm=0)
+        keras_vscap.train(data, tmp_path, init=run, learning_rate=1e38, clip_norm=0, **settings)
     assert all(map(np.array_equal, weights(tmp_path), weights(run)))
 
 
