@@ -3,20 +3,22 @@
 import atexit
 import os
 import re
+import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 import filelock
 
-from tfrecords_tools.errors import InputError
+from tfrecords_tools.errors import InputError, some_of
 
 PathLike = str | os.PathLike
 LOCK_NAME = ".lock"
 DRAFT_PREFIX = ".draft-"
+DRAFT_PATTERN = DRAFT_PREFIX + "[0-9a-f]" * 16 + "*"
 URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9.]+)://[^/]*(?P<path>.*)", re.DOTALL)
 
 
@@ -33,7 +35,7 @@ def as_path(location: PathLike) -> Path:
     return cast(Path, remote_path(url["scheme"], url[0]))
 
 
-def is_local(path: Any) -> bool:
+def is_local(path: object) -> bool:
     return isinstance(path, Path)
 
 
@@ -50,14 +52,71 @@ def local_copy(path: Path) -> Path:
     return copy
 
 
+def check_outputs(
+    outputs: Iterable[PathLike | None], *, inputs: Iterable[PathLike | None] = (), overwrite: bool = False
+) -> None:
+    """The rule for every file that a user names: it is replaced only with `overwrite`, and an input never.
+
+    Call it before the work. None stands for a file that was not asked for.
+
+    Args:
+        outputs: The local files that are to be written.
+        inputs: What the work reads. A folder stands for every file in it. They are gone through only if an
+            output exists, so a generator may be slow.
+        overwrite: Whether an output may replace a file that is not an input.
+    """
+    named: dict[str, Path] = {}
+    for path in map(Path, filter(None, outputs)):
+        _check_place(path)
+        name = os.path.realpath(path).casefold()  # many file systems ignore case
+        if name in named:
+            raise InputError(f"{named[name]} and {path} name one file. Give each output a name of its own.")
+        named[name] = path
+
+    present = [path for path in named.values() if os.path.lexists(path)]
+    if at_risk := {_identity(path): path for path in present if path.exists()}:
+        for file in _files_in(inputs):
+            if path := at_risk.get(_identity(file)):
+                raise InputError(f"Writing {path} would replace an input, {file}. Choose another name.")
+    if present and not overwrite:
+        raise InputError(f"{some_of(present)} would be replaced. Choose another name, or add --overwrite.")
+
+
+def _check_place(path: Path) -> None:
+    if (path.exists() and not path.is_file()) or path.parent == Path("/dev"):
+        raise InputError(f"Cannot write {path}, which is a folder, a pipe or a device. Name a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}, since there is no folder {path.parent}. Make it first.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}, since {path.parent} is read-only. Choose another folder.")
+
+
+def _identity(file: Path) -> tuple[int, int]:
+    """The same through any link, and under any spelling."""
+    status = file.stat()
+    return status.st_dev, status.st_ino
+
+
+def _files_in(places: Iterable[PathLike | None]) -> Iterator[Path]:
+    for place in filter(is_local, map(as_path, filter(None, places))):
+        yield from filter(os.path.isfile, place.rglob("*") if place.is_dir() else [place])
+
+
+def writing_output(
+    path: PathLike, *, inputs: Iterable[PathLike | None] = (), overwrite: bool = False
+) -> AbstractContextManager[Path]:
+    """`replacing`, for a file that a user named, under the rule of `check_outputs`."""
+    check_outputs([path], inputs=inputs, overwrite=overwrite)
+    return replacing(Path(path), overwrite=overwrite)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a local draft to write. It takes the place of `path` only once it is whole.
+def replacing(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
+    """Yields a local draft to write, which no other writer shares. It takes the place of `path` once it is whole.
 
     Where `path` is local, the draft can be a folder.
     """
-    draft = path.with_name(DRAFT_PREFIX + path.name)
-    remove(draft)
+    draft = path.with_name(DRAFT_PREFIX + secrets.token_hex(8) + path.suffix)
     try:
         if is_local(path):
             yield draft
@@ -68,6 +127,8 @@ def replacing(path: Path) -> Iterator[Path]:
             with tempfile.TemporaryDirectory() as folder:
                 yield Path(folder, path.name)
                 draft.write_bytes(Path(folder, path.name).read_bytes())
+        if not overwrite:
+            check_outputs([path])  # another writer may have been quicker
         draft.replace(path)
     finally:
         remove(draft)
@@ -92,6 +153,8 @@ def sole_writer(folder: Path) -> Iterator[None]:
         raise InputError(f"Another command is writing to {folder}. Wait, or choose another --out.") from None
     try:
         yield
+        for draft in list(folder.rglob(DRAFT_PATTERN)):  # what killed writers left
+            remove(draft)
     finally:
         lock.release()
 

@@ -1,22 +1,24 @@
-"""Writes an export under another name, checks it, and only then puts it in place."""
+"""Writes an export in a temporary folder, checks it, and only then puts it in place."""
 
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_vscap.export import FORMATS
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.export import FORMATS, KERAS_NAMES
 from keras_vscap.export.onnx import write_onnx
 from keras_vscap.export.parity import Parity, check_parity
-from keras_vscap.export.plan import Plan
+from keras_vscap.export.plan import Exportable, Plan
 from keras_vscap.export.probes import probe_photos
 from keras_vscap.export.saved_model import write_saved_model
 from keras_vscap.export.tflite import write_tflite
 from keras_vscap.runtime import RUNTIMES
+from keras_vscap.runtime.model_file import files_of
 from keras_vscap.runtime.saved_model import versions
 from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.files import replacing, sole_writer, visible_entries
+from tfrecords_tools.files import PathLike, check_outputs, replacing, sole_writer, visible_entries
 from tfrecords_tools.photos import Photo
 
 WRITERS: dict[str, Callable[[Plan, Path], None]] = {
@@ -32,44 +34,96 @@ class Exported(NamedTuple):
     size: int  # bytes
     parity: Parity
 
+    def __str__(self) -> str:
+        return (
+            f"{self.path}: {self.size / 1e6:.1f} MB, {self.parity.milliseconds:.0f} ms a caption, "
+            f"the model's own caption on {self.parity.same} of {self.parity.tried} pictures"
+        )
 
-def export(plan: Plan, path: Path, format: str, photos: Sequence[Photo] = (), *, overwrite: bool = False) -> Exported:
-    """`photos` are what the export is checked on."""
-    if plan.weights not in FORMATS.get(format, ()):
+
+def export(
+    model: Exportable,
+    filepath: PathLike,
+    format: str = "savedmodel",
+    verbose: bool | None = None,
+    *,
+    quantize: str | None = None,
+    decoder_only: bool = False,
+    check: Sequence[Photo] = (),
+    overwrite: bool = False,
+    **options: object,
+) -> Exported:
+    """Writes one file that turns a photo into a sentence. It is kept only if it agrees with the model.
+
+    Args:
+        model: A captioner that writes word by word.
+        filepath: The file. For a SavedModel, the folder that gains the next numbered version.
+        format: `"savedmodel"` (or Keras's `"tf_saved_model"`), `"tflite"` (or `"litert"`), or `"onnx"`.
+        verbose: Whether to print the export's size, speed and agreement.
+        quantize: `"int8"` for TFLite and ONNX, or `"float16"` for TFLite.
+        decoder_only: Whether to leave the backbone out, and take features in place of a photo.
+        check: The photos that the export is tried on. Without any, pictures are generated.
+        overwrite: Whether a file at `filepath` may be replaced. The model's own files never are.
+        **options: Fields of `DecodingOptions`, which are fixed in the export.
+
+    Example:
+        ```python
+        model.export("dog.tflite", format="litert", quantize="int8", beam=2)
+        ```
+    """
+    path, format, weights = Path(filepath), KERAS_NAMES.get(format, format), quantize or "float32"
+    decoding = DecodingOptions.of(options)
+    _check_request(model, format, weights, decoding)
+    if format == "savedmodel":
+        _check_base(path)
+    else:
+        check_outputs([path], inputs=_inputs(model, check), overwrite=overwrite)
+    plan = Plan(model, None if decoder_only else model.image_encoder(), decoding, weights)
+
+    # The converters write files of their own beside the export, and choose what to write by its extension.
+    with tempfile.TemporaryDirectory() as folder:
+        made = Path(folder, f"model.{format}")
+        WRITERS[format](plan, made)
+        parity = check_parity(plan, RUNTIMES[format](made), check or probe_photos(PROBES))
+        size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+        path = _add_version(made, path) if format == "savedmodel" else _move(made, path, overwrite=overwrite)
+    exported = Exported(path, size, parity)
+    if verbose:
+        print(exported)
+    return exported
+
+
+def _check_request(model: Exportable, format: str, weights: str, options: DecodingOptions) -> None:
+    if weights not in FORMATS.get(format, ()):
         offered = "; ".join(f"{name} in {', '.join(types)}" for name, types in FORMATS.items())
-        raise InputError(f"There is no {plan.weights} {format} export. There are: {offered}.")
-    if plan.options.sample or plan.options.n_best > 1:
+        raise InputError(f"There is no {weights} {format} export. There are: {offered}.")
+    if model.compute_dtype != "float32":
+        raise InputError("Exports compute in float32. Save this model, and export what load_model returns.")
+    if options.sample or options.n_best > 1:
         raise InputError("An export searches for the best caption. Leave out sample and n_best.")
-    plan.model.style_id(plan.options.style)
-    runtime = RUNTIMES[format]
-    runtime.library()  # a missing extra is told before the work
-
-    destination = _next_version(path) if format == "savedmodel" else _file(path, overwrite)
-    with destination as final, replacing(final) as draft:
-        WRITERS[format](plan, draft)
-        parity = check_parity(plan, runtime(draft), photos or probe_photos(PROBES))
-    size = sum(file.stat().st_size for file in (final, *final.rglob("*")) if file.is_file())
-    return Exported(final, size, parity)
+    model.style_id(options.style)
+    RUNTIMES[format].library()  # a missing extra is told before the work
 
 
-@contextmanager
-def _file(path: Path, overwrite: bool) -> Iterator[Path]:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}. Give --out a file name in a folder that exists.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
-    yield path
+def _inputs(model: Exportable, photos: Sequence[Photo]) -> Iterator[PathLike]:
+    yield from (photo for photo in photos if isinstance(photo, PathLike))
+    if model.source and model.source.exists():
+        yield from files_of(model.source)
 
 
-@contextmanager
-def _next_version(base: Path) -> Iterator[Path]:
+def _check_base(base: Path) -> None:
+    if base.is_file():
+        raise InputError(f"{base} is a file. Give --out a folder of numbered versions.")
     if others := [name for name in visible_entries(base) if not name.isdecimal()]:
         raise InputError(f"{base} holds other files ({some_of(others)}). Give --out a folder of numbered versions.")
-    is_new = not base.exists()
+
+
+def _add_version(made: Path, base: Path) -> Path:
     with sole_writer(base):
-        try:
-            yield base / str(max(versions(base), default=0) + 1)
-        except BaseException:
-            if is_new:
-                shutil.rmtree(base)
-            raise
+        return _move(made, base / str(max(versions(base), default=0) + 1), overwrite=False)
+
+
+def _move(made: Path, path: Path, *, overwrite: bool) -> Path:
+    with replacing(path, overwrite=overwrite) as draft:
+        shutil.move(made, draft)
+    return path

@@ -2,8 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
-from unittest import mock
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
@@ -13,15 +12,21 @@ from keras_vscap.runtime.exported import DESCRIPTION_KEY
 from keras_vscap.runtime.onnx import PRODUCER
 from keras_vscap.utils.extras import import_extra
 
+if TYPE_CHECKING:
+    from tf2onnx.graph import Graph, Node
+
 OPSET = 17
 
 
 def write_onnx(plan: Plan, path: Path) -> None:
     tf2onnx, function = import_extra("tf2onnx", "onnx"), plan.single_call()
-    handlers: dict[str, Any] = {"Erfc": (_erfc, [])}
-    # tf2onnx's Gemm fusion takes any constant factor for a scalar. ONNX Runtime does that fusion rightly itself.
-    with mock.patch.object(tf2onnx.tfonnx, "rewrite_gemm", lambda graph, ops: ops):
-        model, _ = tf2onnx.convert.from_function(function, function.input_signature, OPSET, custom_op_handlers=handlers)
+    model, _ = tf2onnx.convert.from_function(
+        function,
+        function.input_signature,
+        opset=OPSET,
+        custom_op_handlers={"Erfc": (_erfc, [])},
+        custom_rewriter=[_split_gemms],
+    )
     onnx.save(model, path)
     if plan.weights == "int8":
         import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(
@@ -34,9 +39,31 @@ def write_onnx(plan: Plan, path: Path) -> None:
     onnx.save(model, path)
 
 
-def _erfc(graph: Any, node: Any, *_: Any) -> None:
+def _erfc(graph: "Graph", node: "Node", *_: object) -> None:
     """The exact GELU uses erfc, which ONNX lacks: erfc(x) = 1 − erf(x)."""
     one = graph.make_const(f"{node.name}/one", np.ones((), np.float32))
     erf = graph.make_node("Erf", node.input)
     node.type = "Sub"
     graph.replace_inputs(node, [one.output[0], erf.output[0]])
+
+
+def _split_gemms(graph: "Graph", nodes: list["Node"]) -> list["Node"]:
+    """Undoes tf2onnx's fusing of alpha * (A @ B) + beta * C, which takes a row of factors for a scalar.
+
+    ONNX Runtime fuses them again where that is right.
+    """
+
+    def scaled(tensor: str, gemm: "Node", factor: str) -> str:
+        if factor not in gemm.attr:
+            return tensor
+        values = graph.make_const(f"{gemm.name}/{factor}", np.float32(gemm.get_attr_value(factor)))
+        return graph.make_node("Mul", [tensor, values.output[0]]).output[0]
+
+    gemms = {node.name: node for node in nodes if node.type == "Gemm"}  # tf2onnx lists each one twice
+    for gemm in gemms.values():
+        *operands, addend = gemm.input
+        transposes = {"transpose_a": gemm.get_attr_value("transA", 0), "transpose_b": gemm.get_attr_value("transB", 0)}
+        product = graph.make_node("MatMul", operands, transposes, skip_conversion=False).output[0]
+        terms = [scaled(product, gemm, "alpha"), scaled(addend, gemm, "beta")]
+        graph.replace_all_inputs(gemm.output[0], graph.make_node("Add", terms).output[0])
+    return [node for node in graph.get_nodes() if node.name not in gemms]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from pathlib import PureWindowsPath
-from typing import Any, Protocol
+from pathlib import Path, PureWindowsPath
+from typing import Protocol, TypeAlias
 
 import keras
 import tensorflow as tf
@@ -14,15 +14,20 @@ from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.runtime.exported import FORMAT_VERSION
 from keras_vscap.vision.encoder import ImageEncoder
 
+Outputs: TypeAlias = dict[str, tf.Tensor]
+Traced: TypeAlias = tf.types.experimental.PolymorphicFunction
+
 
 class Exportable(Protocol):
     schema: Schema
+    source: Path | None
+    compute_dtype: str
     variables: list[keras.Variable]
     attribute_words: tuple[str, ...]
 
     def attributes(self, features: Features) -> tf.Tensor: ...
 
-    def feature_signature(self) -> dict[str, tf.TensorSpec]: ...
+    def image_encoder(self) -> ImageEncoder: ...
 
     def style_id(self, style: str | None) -> int: ...
 
@@ -46,7 +51,7 @@ class Plan:
         return self.model.schema.encoder.region_count
 
     @property
-    def description(self) -> dict[str, Any]:
+    def description(self) -> dict[str, object]:
         encoder = self.model.schema.encoder.get_config()
         # A local folder's path would tell strangers about the machine that the model was trained on.
         names = {key: PureWindowsPath(encoder[key]).name for key in ("backbone", "detector") if key in encoder}
@@ -66,20 +71,24 @@ class Plan:
     def variables(self) -> list[keras.Variable]:
         return [*self.model.variables, *(self.encoder.variables if self.encoder else [])]
 
-    def single_call(self) -> tf.types.experimental.PolymorphicFunction:
+    def feature_specs(self, batch_size: int | None) -> tuple[tf.TensorSpec, tf.TensorSpec]:
+        """The region count is fixed even for a server, which can batch only requests of one shape."""
+        shape = [batch_size, self.region_count]
+        regions = tf.TensorSpec([*shape, self.model.schema.feature_size], name="regions")
+        return regions, tf.TensorSpec(shape, tf.bool, name="mask")
+
+    def single_call(self) -> Traced:
         """The whole job for one image, with fixed shapes: what TFLite and ONNX files hold."""
 
-        def text_of(features: Features) -> dict[str, tf.Tensor]:
+        def text_of(features: Features) -> Outputs:
             tokens = self.model.search(features, self.options)["tokens"]
             return {"text": self.model.schema.vocabulary.spell(tokens[:, 0])}
 
         if (encoder := self.encoder) is not None:
             image = tf.TensorSpec([1, encoder.image_size, encoder.image_size, 3], tf.uint8, "image")
             return traced(lambda image: text_of(encoder.features(image)), image)
-        regions = tf.TensorSpec([1, self.region_count, self.model.schema.feature_size], name="regions")
-        mask = tf.TensorSpec([1, self.region_count], tf.bool, "mask")
-        return traced(lambda regions, mask: text_of({"regions": regions, "mask": mask}), regions, mask)
+        return traced(lambda regions, mask: text_of({"regions": regions, "mask": mask}), *self.feature_specs(1))
 
 
-def traced(function: Callable[..., Any], *inputs: tf.TensorSpec) -> tf.types.experimental.PolymorphicFunction:
+def traced(function: Callable[..., object], *inputs: tf.TensorSpec) -> Traced:
     return tf.function(function, input_signature=inputs, autograph=False)

@@ -1,9 +1,9 @@
 """A SavedModel for TF Serving, with core ops only."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import STYLED
 from keras_vscap.decoding.rules import NEVER
 from keras_vscap.export.photo_graph import decode_photos
-from keras_vscap.export.plan import Plan, traced
+from keras_vscap.export.plan import Outputs, Plan, Traced, traced
 from keras_vscap.export.probes import probe_photos
 from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, servable_bytes
 from keras_vscap.runtime.serving import predict_request
@@ -24,8 +24,6 @@ from keras_vscap.vision.regions import most_attended
 
 TOP_ATTRIBUTES = 10
 WARM_UP_FILE = "tf_serving_warmup_requests"
-
-Outputs = dict[str, tf.Tensor]
 
 
 def write_saved_model(plan: Plan, path: Path) -> None:
@@ -49,16 +47,16 @@ def write_saved_model(plan: Plan, path: Path) -> None:
             writer.write(log.SerializeToString())
 
 
-def _feature_signatures(plan: Plan) -> dict[str, Any]:
+def _feature_signatures(plan: Plan) -> dict[str, Traced]:
     def caption(regions: tf.Tensor, mask: tf.Tensor) -> Outputs:
         error = tf.where(tf.reduce_any(mask, axis=1), "", "The mask leaves no region.")
         mask = mask | (error != "")[:, None]
         return _blank_failures(_best(plan, {"regions": regions, "mask": mask}), error)
 
-    return {"serving_default": traced(caption, *plan.model.feature_signature().values())}
+    return {"serving_default": traced(caption, *plan.feature_specs(batch_size=None))}
 
 
-def _photo_signatures(plan: Plan, encoder: ImageEncoder) -> dict[str, Any]:
+def _photo_signatures(plan: Plan, encoder: ImageEncoder) -> dict[str, Traced]:
     photos, styles = tf.TensorSpec([None], tf.string, "image_bytes"), tf.TensorSpec([None], tf.string, "style")
 
     def encode(image_bytes: tf.Tensor) -> tuple[Features, tf.Tensor]:
@@ -67,7 +65,7 @@ def _photo_signatures(plan: Plan, encoder: ImageEncoder) -> dict[str, Any]:
 
     shared_encode = traced(encode, photos)  # so that the backbone is in the file once
 
-    def signature(describe: Any) -> Any:
+    def signature(describe: Callable[[Plan, Features], Outputs]) -> Traced:
         def serve(image_bytes: tf.Tensor) -> Outputs:
             features, error = shared_encode(image_bytes)
             return _blank_failures(describe(plan, features), error)

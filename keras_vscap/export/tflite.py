@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import numpy as np
-from tensorflow.lite.python import schema_py_generated as schema
-from tensorflow.lite.tools import flatbuffer_utils
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
 
 from keras_vscap.export.plan import Plan
 from keras_vscap.runtime.exported import DESCRIPTION_KEY

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -28,7 +27,6 @@ from keras_vscap.utils.settings import bounded, share
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
-from tfrecords_tools.photos import Photo
 from tfrecords_tools.pipeline import Batch
 
 if TYPE_CHECKING:
@@ -174,29 +172,11 @@ class WordByWordCaptioner(Captioner):
             for image, row in enumerate(scores)
         ]
 
-    def export(
-        self,
-        filepath: PathLike,
-        format: str = "savedmodel",
-        *,
-        quantize: str | None = None,
-        decoder_only: bool = False,
-        check: Sequence[Photo] = (),
-        overwrite: bool = False,
-        **options: Any,
-    ) -> "Exported":
-        """Writes `savedmodel`, `tflite` or `onnx`, with `options` for decoding fixed in it.
-
-        The export is kept only if it agrees with this model on the photos in `check`, or on generated ones.
-        """
+    def export(self, filepath: PathLike, *args: Any, **kwargs: Any) -> "Exported":
+        """Writes a SavedModel, TFLite or ONNX file. `keras_vscap.export.exporting.export` has the arguments."""
         from keras_vscap.export.exporting import export
-        from keras_vscap.export.plan import Plan
 
-        if self.compute_dtype != "float32":
-            raise InputError("Exports compute in float32. Save this model, and export what load_model returns.")
-        encoder = None if decoder_only else self.image_encoder()
-        plan = Plan(self, encoder, DecodingOptions.of(options), quantize or "float32")
-        return export(plan, Path(filepath), format, check, overwrite=overwrite)
+        return export(self, filepath, *args, **kwargs)
 
     def _traced_search(self, options: DecodingOptions) -> Callable[..., dict[str, tf.Tensor]]:
         options = replace(options, seed=None)

@@ -1,7 +1,7 @@
 """What every captioner offers, whether it is a Keras model or an exported file."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
 
 from keras_vscap.decoding.options import Candidate
 from tfrecords_tools.errors import InputError
@@ -11,11 +11,13 @@ from tfrecords_tools.photos import Photo
 
 
 class PhotoCaptioner:
-    def candidates(self, photos: Sequence[Photo], **options: Any) -> Iterator[list[Candidate] | InputError]:
+    source: Path | None = None  # the file or folder that it was loaded from
+
+    def candidates(self, photos: Sequence[Photo], **options: object) -> Iterator[list[Candidate] | InputError]:
         """Each photo's captions, the best first, or why it has none. `options` are `DecodingOptions`."""
         raise NotImplementedError
 
-    def caption_split(self, manifest: Manifest, split: str, **options: Any) -> dict[str, str]:
+    def caption_split(self, manifest: Manifest, split: str, **options: object) -> dict[str, str]:
         """The caption of each image in a split of a data set, from the photos that it was made of."""
         if manifest.photos is None:
             raise InputError(f"{manifest.folder} was not made from photos, which this model needs.")
@@ -28,7 +30,7 @@ class PhotoCaptioner:
         """In percent, for models that have them: how often tags are right, and `captions` have the `style`."""
         return {}
 
-    def caption(self, photos: Sequence[Photo], **options: Any) -> list[str]:
+    def caption(self, photos: Sequence[Photo], **options: object) -> list[str]:
         """A sentence for each of a list of paths, encoded bytes, Pillow images or arrays."""
         if isinstance(photos, str | bytes) or not hasattr(photos, "__len__") or getattr(photos, "ndim", 4) != 4:
             raise InputError("caption takes a list of photos. For one photo, write caption([photo])[0].")

@@ -2,14 +2,16 @@
 
 import json
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike, as_path
+from tfrecords_tools.files import PathLike, as_path, is_local
 
 FORMAT_VERSION = 1
 RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
+RUN_RECORDS = (RUN_SETTINGS, "history.json", "summary.json", "curves.png", "checkpoint.npz")
 MAX_CONFIG_BYTES = 256 * 2**20
 SHIPPED_FOLDER = Path(__file__).resolve().parents[2] / "saved_models"
 SHIPPED = {name: SHIPPED_FOLDER / f"{name}.keras" for name in ("default", "mobile")}
@@ -29,6 +31,16 @@ def locate(model: PathLike) -> Path:
             f"or one of: {', '.join(SHIPPED)}."
         )
     return path
+
+
+def files_of(model: PathLike) -> Iterator[PathLike]:
+    """What no output may replace while this model is in use: itself, its run, a local backbone, the shipped ones."""
+    yield from (path := locate(model), *SHIPPED.values())
+    if path.name == RUN_MODEL:
+        yield from (path.with_name(name) for name in RUN_RECORDS)
+    if path.suffix == ".keras" and is_local(path):
+        encoder = read_config(path)[1]["schema"]["encoder"]
+        yield from (encoder[part] for part in ("backbone", "detector") if part in encoder)
 
 
 def holds_model(folder: Path) -> bool:

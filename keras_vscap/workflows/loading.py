@@ -1,6 +1,6 @@
 """Opens any kind of model, importing only what it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from keras_vscap.runtime import model_file, runtime_for
@@ -17,8 +17,7 @@ def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCap
 
     `backbone` is a local copy of a Keras model's backbone. A model that is open already is returned as it is.
     """
-    model = model_file.SHIPPED["default"] if model is None else model
-    sources = [model] if isinstance(model, ModelSource) else list(model)
+    sources = _sources(model)
     if not sources:
         raise InputError("The list of models is empty. Give at least one.")
     captioner, *others = map(_open, sources)
@@ -32,6 +31,19 @@ def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCap
     return captioner
 
 
+def model_files(model: Models) -> Iterator[PathLike]:
+    """The inputs, for `check_outputs`, of work with this model. It is not loaded."""
+    for source in _sources(model):
+        if path := source.source if isinstance(source, PhotoCaptioner) else source:
+            yield from model_file.files_of(path)
+
+
+def _sources(model: Models) -> list[ModelSource]:
+    if model is None:
+        return [model_file.SHIPPED["default"]]
+    return [model] if isinstance(model, ModelSource) else list(model)
+
+
 def _open(model: ModelSource) -> PhotoCaptioner:
     if isinstance(model, PhotoCaptioner):
         return model
@@ -41,4 +53,6 @@ def _open(model: ModelSource) -> PhotoCaptioner:
     model_file.read_config(path)  # a wrong file is told before TensorFlow loads
     from keras_vscap.models import load_keras_model
 
-    return load_keras_model(path)
+    captioner = load_keras_model(path)
+    captioner.source = path.absolute()
+    return captioner

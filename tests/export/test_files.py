@@ -1,14 +1,19 @@
 """TFLite and ONNX, called as an app would call them."""
 
 import json
+import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import keras_vscap
@@ -16,6 +21,9 @@ from keras_vscap import CRUR, VSCRUR
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.export import exporting
+from keras_vscap.export.onnx import write_onnx
+from keras_vscap.export.parity import Parity
+from keras_vscap.export.plan import traced
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo
@@ -104,3 +112,72 @@ def test_what_cannot_be_exported_is_told_before_the_work(model, tmp_path):
     with pytest.raises(InputError, match="no float16 onnx"):
         model.export(tmp_path / "new.onnx", "onnx", quantize="float16")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_a_row_of_factors_before_a_sum_survives_in_onnx(tmp_path):
+    """tf2onnx takes such a row for Gemm's one factor."""
+    kernel, row, inputs = (np.random.default_rng(0).normal(size=(n, 4)).astype(np.float32) for n in (4, 1, 2))
+    function = traced(
+        lambda x: {"y": x @ kernel * row + x, "z": tf.matmul(x, kernel, transpose_b=True) + row * tf.tanh(x)},
+        tf.TensorSpec([2, 4], name="x"),
+    )
+    write_onnx(SimpleNamespace(single_call=lambda: function, weights="float32", description={}), tmp_path / "a.onnx")
+    y, z = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(["y", "z"], {"x": inputs})
+    np.testing.assert_allclose(y, inputs @ kernel * row + inputs, atol=1e-5)
+    np.testing.assert_allclose(z, inputs @ kernel.T + row * np.tanh(inputs), atol=1e-5)
+
+
+@pytest.fixture
+def quick_export(served, monkeypatch):
+    """Spares the conversion, for tests of where an export goes. Each one holds the name of its thread."""
+
+    def write(plan, path):
+        path.write_text(threading.current_thread().name)
+
+    monkeypatch.setitem(exporting.WRITERS, "tflite", write)
+    monkeypatch.setitem(exporting.WRITERS, "savedmodel", lambda plan, path: shutil.copytree(served / "1", path))
+    monkeypatch.setattr(exporting, "check_parity", lambda *_: Parity(1, 1, 0))
+    monkeypatch.setattr(exporting.RUNTIMES["tflite"], "__init__", lambda *_: None)
+
+
+def test_keras_names_the_formats_too(model, quick_export, tmp_path, capsys):
+    assert model.export(tmp_path / "served", format="tf_saved_model", verbose=False).path == tmp_path / "served/1"
+    assert capsys.readouterr().out == ""
+    model.export(tmp_path / "a.tflite", "litert", True)
+    assert capsys.readouterr().out.startswith(f"{tmp_path / 'a.tflite'}: 0.0 MB")
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_two_exports_to_one_path(model, quick_export, tmp_path, monkeypatch, overwrite):
+    both_have_drafts, move = threading.Barrier(2, timeout=60), shutil.move
+    first_is_done = threading.Event()
+
+    def move_together(made, draft):
+        move(made, draft)
+        if both_have_drafts.wait():
+            first_is_done.wait(60)
+
+    def export(_):
+        try:
+            model.export(tmp_path / "a.tflite", "tflite", overwrite=overwrite)
+            return threading.current_thread().name
+        except InputError as error:
+            assert "--overwrite" in str(error)
+        finally:
+            first_is_done.set()
+
+    monkeypatch.setattr(shutil, "move", move_together)
+    with ThreadPoolExecutor(2) as pool:
+        writers = list(filter(None, pool.map(export, range(2))))
+    (kept,) = tmp_path.iterdir()
+    assert len(writers) == 1 + overwrite and kept.read_text() in writers
+
+
+def test_an_export_replaces_nothing_that_it_reads(run, photos, backbone, quick_export, tmp_path):
+    run = shutil.copytree(run, tmp_path / "run")
+    model = keras_vscap.load_model(run)
+    for path in (run / "model.keras", run / "history.json", photos[0], f"{backbone}/model.safetensors"):
+        with pytest.raises(InputError, match="replace an input"):
+            model.export(path, "tflite", check=photos[:1], overwrite=True)
+    (run / "model.tflite").write_text("an older export")
+    assert model.export(run / "model.tflite", "tflite", overwrite=True).path.read_text() != "an older export"
