@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from keras_vscap.metrics.tokenizer import tokenize
+from keras_vscap.text.scored_words import tokenize
 
 # English words that leave a caption unfinished. Those that can end one ("looks on", "jumps in") are left out.
 DANGLING_WORDS = frozenset(

@@ -15,7 +15,7 @@ from keras_vscap.metrics.ngrams import MAX_ORDER, PADDING
 from keras_vscap.metrics.overlap import References
 from keras_vscap.metrics.report import Measure, Report
 from keras_vscap.metrics.rouge import rouge_l
-from keras_vscap.metrics.tokenizer import UNSPACED_CHARACTER, tokenize
+from keras_vscap.text.scored_words import UNSPACED_CHARACTER, tokenize
 from tfrecords_tools.errors import InputError, some_of
 
 _OTHER_THAN_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")

@@ -8,7 +8,7 @@ import pytest
 from pycocoevalcap.meteor.meteor import Meteor
 
 from keras_vscap.metrics import Scorer, meteor
-from keras_vscap.metrics.tokenizer import tokenize
+from keras_vscap.text.scored_words import tokenize
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pycocoevalcap.cider.cider import Cider as ReferenceCider
 
 from keras_vscap.metrics import Scorer
 from keras_vscap.metrics.rewards import Bleu, CiderD, Mix
-from keras_vscap.metrics.tokenizer import tokenize
+from keras_vscap.text.scored_words import tokenize
 from tfrecords_tools.errors import InputError
 
 END = 2

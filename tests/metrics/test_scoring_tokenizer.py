@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_vscap.metrics.tokenizer import tokenize
+from keras_vscap.text.scored_words import tokenize
 
 AWKWARD_ENGLISH = [
     "A dog (brown) [x] {y} isn't here, can't won't cannot gonna wanna.",

@@ -23,7 +23,7 @@ TINY = {"hidden_size": 32, "embedding_size": 16, "context_size": 64, "epochs": 5
         ("A dog running in the snow", "simple"),
         ("A red bicycle", "simple"),
         ("A dog runs and jumps over a log .", "simple"),
-        ("A girl wearing a hat is trying to decode_step a tree", "simple"),
+        ("A girl wearing a hat is trying to climb a tree", "simple"),
         ("A man sits and his dog runs", "compound"),
         ("A boy is smiling , but his sister is crying .", "compound"),
         ("A man sits while his dog runs", "complex"),

@@ -8,7 +8,7 @@ import unicodedata
 
 import regex
 
-from keras_vscap.metrics import treebank
+from keras_vscap.text import treebank
 
 # Complex_Context is Unicode's class for Thai, Lao, Khmer, Burmese and their like.
 UNSPACED_CHARACTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]\p{M}*")
