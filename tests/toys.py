@@ -3,12 +3,12 @@
 import keras
 import numpy as np
 import tensorflow as tf
-from keras_vscap.text.usage import Word
 
 from keras_vscap import VSLSTM
 from keras_vscap.data.schema import Schema
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.text.word_counts import Word
 from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.workflows.train_config import PAPERS_PARTS
 

@@ -16,8 +16,8 @@ from keras_vscap.layers.attribute_detector import fit_detector
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import UNKNOWN
 from keras_vscap.text.attributes import attribute_words
-from keras_vscap.text.usage import WordCounts, survey
 from keras_vscap.text.vocabulary import TextSettings, common_words
+from keras_vscap.text.word_counts import WordCounts, survey
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
 

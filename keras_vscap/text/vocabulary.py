@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.text import END, FIRST_WORD, PAD, tokenizer
-from keras_vscap.text.usage import Word, WordCounts, survey
+from keras_vscap.text.word_counts import Word, WordCounts, survey
 from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 

@@ -12,10 +12,9 @@ import hashlib
 import logging
 from pathlib import Path
 
-from keras_vscap.text.usage import survey
-
 import keras_vscap
 from keras_vscap.models import FAMILIES
+from keras_vscap.text.word_counts import survey
 from tfrecords_tools.captions import read_captions
 from tfrecords_tools.manifest import MANIFEST_NAME
 

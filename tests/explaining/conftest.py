@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from keras_vscap.text.usage import Word
 
 from keras_vscap import VSCRUR
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.text.word_counts import Word
 from tests.toys import FEATURE_SIZE, toy_model, toy_schema
 from tfrecords_tools.records import Regions
 

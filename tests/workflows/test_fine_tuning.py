@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from keras_vscap.text.usage import survey
 
 import keras_vscap
 from keras_vscap import CRUR, VSCRUR, VSLSTM, CaptionDataset
@@ -14,6 +13,7 @@ from keras_vscap.models.extending import extend
 from keras_vscap.text import FIRST_WORD, grammar
 from keras_vscap.text.clauses import STYLES
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from keras_vscap.text.word_counts import survey
 from keras_vscap.workflows.run_folder import BestCheckpoint
 from scripts.toy_pictures import write_picture_set
 from tests.toys import toy_model
