@@ -11,6 +11,7 @@ from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.text.word_counts import Word
 from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.workflows.train_config import PAPERS_PARTS
+from tests.cells.equations import affine, lstm, scramble, sigmoid, softmax  # noqa: F401
 
 FEATURE_SIZE = 6
 SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4, "context_size": 9}
@@ -21,15 +22,6 @@ def toy_schema(words=6, max_length=5, **labels):
     entries = tuple(Word(f"w{n}", f"w{n}", f"W{n}", False, False) for n in range(words))
     encoder = EncoderDescription(identity="toy", feature_size=FEATURE_SIZE)
     return Schema(encoder, Vocabulary(entries, max_length), **labels)
-
-
-def scramble(layer, seed=0, scale=0.6):
-    """Random weights everywhere, so that no zero bias or unit gain hides a mistake."""
-    random = np.random.default_rng(seed)
-    for weight in layer.weights:
-        values = random.normal(0, scale, weight.shape)
-        weight.assign(np.abs(values) + 0.5 if "variance" in weight.name else values)
-    return layer
 
 
 def toy_model(family=VSLSTM, schema=None, seed=0, **settings):
@@ -56,21 +48,3 @@ def toy_batch(schema, images=3, regions=4, captions=2, seed=0):
     if schema.tags:
         batch["tags"] = random.integers(0, len(schema.tags), tokens.shape, np.int32)
     return {name: tf.constant(values) for name, values in batch.items()}
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def softmax(x):
-    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
-
-
-def affine(layer, x):
-    return x @ layer.kernel.numpy() + (layer.bias.numpy() if layer.use_bias else 0)
-
-
-def lstm(gates, carry):
-    write, keep, candidate, show = np.split(gates, 4, axis=-1)
-    carry = sigmoid(keep) * carry + sigmoid(write) * np.tanh(candidate)
-    return sigmoid(show) * np.tanh(carry), carry

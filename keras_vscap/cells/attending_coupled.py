@@ -1,11 +1,9 @@
 """VS-LSTM's attention in front of a coupled cell."""
 
-from typing import Any
+from typing import Unpack
 
-import tensorflow as tf
-
-from keras_vscap.cells.attention import AttentionQuery, GatedAttention
-from keras_vscap.cells.base import Memory, Rows, State, Step
+from keras_vscap.cells.attention import AttentionQuery
+from keras_vscap.cells.base import LayerOptions, Memory, Rows, State, Step, Tensor
 from keras_vscap.cells.coupled import CoupledCell
 from keras_vscap.cells.semantic import AttendingCell
 
@@ -23,13 +21,11 @@ class AttendingCoupledCell(AttendingCell):
         region_size: int,
         attribute_count: int,
         attention_size: int,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(coupled.state_size, [region_size, 1, attribute_count], coupled.output_size, **kwargs)
         self.coupled = coupled
-        self.attention = GatedAttention(
-            units, region_size, attribute_count, attention_size, coupled.context.size, dtype=self.dtype_policy
-        )
+        self.add_attention(units, attention_size)
 
     def build(self, input_shape: tuple[int | None, int]) -> None:
         own = self.coupled.structure_inputs
@@ -40,16 +36,16 @@ class AttendingCoupledCell(AttendingCell):
     def hidden_size(self) -> int:
         return self.coupled.hidden_size
 
-    def start(self, hidden: tf.Tensor) -> State:
+    def start(self, hidden: Tensor) -> State:
         return self.coupled.start(hidden)
 
-    def project(self, inputs: tf.Tensor, memory: Memory, rows: Rows) -> tuple[AttentionQuery, tf.Tensor]:
-        own = self.coupled.structure_inputs
-        visual, grammar = tf.split(inputs, [inputs.shape[1] - own, own], axis=1)
+    def project(self, inputs: Tensor, memory: Memory, rows: Rows) -> tuple[AttentionQuery, Tensor]:
+        visual, grammar = self.coupled.split_inputs(inputs)
         return self.attention.project(visual, memory, rows), self.coupled.structure_input(grammar)
 
-    def recur(self, projected: tuple[AttentionQuery, tf.Tensor], state: State, memory: Memory, rows: Rows) -> Step:
-        glance, to_structure = projected
-        seen, weights = self.attention.attend(glance, state[0], memory, rows)
-        step = self.coupled.recur((self.coupled.context_input(seen), to_structure), state, {}, rows)
+    def recur(self, projected: tuple[AttentionQuery, Tensor], state: State, memory: Memory, rows: Rows) -> Step:
+        query, to_structure = projected
+        attended, weights = self.attention.attend(query, state, memory, rows)
+        to_context = rows.apply(self.coupled.context_input, attended)
+        step = self.coupled.recur((to_context, to_structure), state, {}, rows)
         return step._replace(notes=step.notes | {"attention": weights})

@@ -1,11 +1,11 @@
 """VS-LSTM's attention over regions, its gate, and the attributes beside them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from keras_vscap.cells.base import Memory, Rows, linear
+from keras_vscap.cells.base import LayerOptions, Memory, Rows, State, Tensor, linear
 
 MASKED = -1e4  # far enough for a softmax, and within float16
 
@@ -13,8 +13,8 @@ MASKED = -1e4  # far enough for a softmax, and within float16
 class AttentionQuery(NamedTuple):
     """The part of a step's attention that needs only the visual state."""
 
-    query: tf.Tensor
-    rest: tf.Tensor
+    query: Tensor  # W3 hᵛ
+    rest: Tensor  # the terms of the semantic input that do not read c
 
 
 class GatedAttention(keras.Layer):
@@ -25,49 +25,56 @@ class GatedAttention(keras.Layer):
     """
 
     def __init__(
-        self, units: int, region_size: int, attribute_count: int, attention_size: int, state_size: int, **kwargs: Any
+        self,
+        units: int,
+        region_size: int,
+        attribute_count: int,
+        attention_size: int,
+        state_size: int,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.units, self.attention_size = units, attention_size
-        self.state_query = linear(self, state_size, attention_size) if state_size else None  # W4
-        self.keys = linear(self, region_size, attention_size, bias=True)  # W5
-        self.score = linear(self, attention_size, 1)  # w
-        self.region_gate = linear(self, region_size, region_size, bias=True)  # W7
-        self.from_region = linear(self, region_size, units)  # W8, the half that reads c
-        self.from_attributes = linear(self, attribute_count, units, bias=True)  # W9
+        self.state_query = (
+            linear(self, state_size, attention_size, name="attention_state_query") if state_size else None  # W4
+        )
+        self.keys = linear(self, region_size, attention_size, bias=True, name="attention_keys")  # W5
+        self.score = linear(self, attention_size, 1, name="attention_score")  # w
+        self.region_gate = linear(self, region_size, region_size, bias=True, name="region_gate")  # W7
+        self.from_region = linear(self, region_size, units, name="region_projection")  # W8, the half that reads c
+        self.from_attributes = linear(self, attribute_count, units, bias=True, name="attribute_projection")  # W9
 
     def build(self, input_shape: tuple[int | None, int]) -> None:
         size = input_shape[-1]
-        self.visual_query = linear(self, size, self.attention_size)  # W3
-        self.visual_gate = linear(self, size, size, bias=True)  # W6
-        self.from_visual = linear(self, size, self.units)  # W8, the half that reads hᵛ
+        self.visual_query = linear(self, size, self.attention_size, name="attention_visual_query")  # W3
+        self.visual_gate = linear(self, size, size, bias=True, name="visual_gate")  # W6
+        self.from_visual = linear(self, size, self.units, name="visual_projection")  # W8, the half that reads hᵛ
 
-    def remember(self, regions: tf.Tensor, mask: tf.Tensor, attributes: tf.Tensor) -> Memory:
+    def remember(self, regions: Tensor, mask: Tensor, attributes: Tensor) -> Memory:
         return {
             "regions": regions,  # [images, regions, size]
             "keys": self.keys(regions),
-            "absent": MASKED * (1 - tf.cast(mask, regions.dtype)),  # [images, regions]
+            "absent": MASKED * (1 - ops.cast(mask, regions.dtype)),  # [images, regions]
             "attributes": self.from_attributes(attributes),
         }
 
-    def project(self, visual: tf.Tensor, memory: Memory, rows: Rows) -> AttentionQuery:
-        gated = tf.sigmoid(self.visual_gate(visual)) * visual
+    def project(self, visual: Tensor, memory: Memory, rows: Rows) -> AttentionQuery:
+        gated = ops.sigmoid(self.visual_gate(visual)) * visual
         return AttentionQuery(self.visual_query(visual), self.from_visual(gated) + rows.spread(memory["attributes"]))
 
-    def attend(
-        self, glance: AttentionQuery, state: tf.Tensor | None, memory: Memory, rows: Rows
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def attend(self, projected: AttentionQuery, state: State, memory: Memory, rows: Rows) -> tuple[Tensor, Tensor]:
         """The semantic input [rows, units] and the attention [rows, regions]."""
-        query = glance.query if self.state_query is None else glance.query + self.state_query(state)
-        scores = self.score(tf.tanh(rows.spread(memory["keys"]) + query[:, None]))
-        weights = tf.nn.softmax(tf.squeeze(scores, 2) + rows.spread(memory["absent"]))
+        query = projected.query + rows.apply(self.state_query, state[0]) if state else projected.query
+        scores = self.score(ops.tanh(rows.spread(memory["keys"]) + query[:, None]))
+        weights = ops.softmax(ops.squeeze(scores, 2) + rows.spread(memory["absent"]))
         attended = _weighted_sums(weights, memory["regions"], rows)
-        return glance.rest + self.from_region(tf.sigmoid(self.region_gate(attended)) * attended), weights
+        gated = ops.sigmoid(rows.apply(self.region_gate, attended)) * attended
+        return projected.rest + rows.apply(self.from_region, gated), weights
 
 
-def _weighted_sums(weights: tf.Tensor, regions: tf.Tensor, rows: Rows) -> tf.Tensor:
+def _weighted_sums(weights: Tensor, regions: Tensor, rows: Rows) -> Tensor:
     """Brings the weights to their images, which is far less to move than the regions to their rows."""
-    images, count, size = keras.ops.shape(regions)
-    by_image = tf.scatter_nd(rows.slots[:, None], weights, [images * rows.per_image, count])
-    sums = tf.reshape(by_image, [images, rows.per_image, count]) @ regions
-    return tf.gather(tf.reshape(sums, [-1, size]), rows.slots)
+    images, count, size = ops.shape(regions)
+    by_image = ops.scatter(rows.slots[:, None], weights, [images * rows.per_image, count])
+    sums = ops.reshape(by_image, [images, rows.per_image, count]) @ regions
+    return ops.take(ops.reshape(sums, [-1, size]), rows.slots, axis=0)

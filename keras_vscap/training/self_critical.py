@@ -65,7 +65,7 @@ class SelfCritical:
             rewards = reward_fn(samples)  # [images, samples]
             baselines = self._baselines(decoder, context, reward_fn, rewards)
 
-        forced = teacher_force(decoder, context, samples, styles)
+        forced = teacher_force(decoder, context, samples, styles, defer_gradients=info.training)
         # The distribution that was sampled.
         logits = forced.logits / self.temperature + never_emitted(forced.logits.shape[1])
         nll = cross_entropy(logits, forced.targets)

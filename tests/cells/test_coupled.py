@@ -3,11 +3,10 @@ import itertools
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from keras_vscap import CoupledCell, CoupledEncoder
 from keras_vscap.cells.merges import TensorProduct
-from tests.toys import affine, lstm, scramble, sigmoid
+from tests.cells.equations import affine, lstm, scramble, sigmoid
 from tfrecords_tools.errors import InputError
 
 INPUTS = np.random.default_rng(0).normal(size=(2, 4, 5)).astype(np.float32)
@@ -28,9 +27,9 @@ def unit_step(kind, unit, incoming, hidden, carry):
         return lstm(incoming + own, carry)
     if kind == "rnn":
         return np.tanh(incoming + own), carry
-    (keep, reset, candidate), (own_keep, own_reset, own_candidate) = np.split(incoming, 3), np.split(own, 3)
-    keep = sigmoid(keep + own_keep)
-    return keep * hidden + (1 - keep) * np.tanh(candidate + sigmoid(reset + own_reset) * own_candidate), carry
+    (update, reset, candidate), (own_update, own_reset, own_candidate) = np.split(incoming, 3), np.split(own, 3)
+    update = sigmoid(update + own_update)
+    return update * hidden + (1 - update) * np.tanh(candidate + sigmoid(reset + own_reset) * own_candidate), carry
 
 
 def built(*arguments, **options):
@@ -45,7 +44,7 @@ def built(*arguments, **options):
 def test_the_cell_follows_its_equations(kind, closed, merge):
     size = 3 if merge.startswith("tensor") else 9
     cell = built(9, size, kind, closed, merge, structure_inputs=2)
-    outputs = keras.layers.RNN(cell, return_sequences=True, unroll=True)(INPUTS).numpy()
+    outputs = np.array(keras.layers.RNN(cell, return_sequences=True, unroll=True)(INPUTS))
     context, structure = (np.zeros(9), np.zeros(9)), (np.zeros(size), np.zeros(size))
     for step, x in enumerate(INPUTS[1]):
         first = affine(cell.context_input, x[:3]) + (affine(cell.structure_to_context, structure[0]) if closed else 0)
@@ -62,26 +61,22 @@ def test_tpgn_unbinding_equals_its_block_diagonal_form():
     random = np.random.default_rng(1)
     context, structure = random.normal(size=(1, 16)).astype("f"), random.normal(size=(1, 4)).astype("f")
     merged, role = scramble(TensorProduct("tensor_matrix", 16, 4)).merge(context, structure)
-    np.testing.assert_allclose(merged[0], np.kron(np.eye(4), context.reshape(4, 4)) @ role.numpy()[0], atol=1e-5)
+    np.testing.assert_allclose(merged[0], np.kron(np.eye(4), context.reshape(4, 4)) @ np.array(role)[0], atol=1e-5)
 
 
 @pytest.mark.parametrize("closed", [True, False])
 def test_only_closed_units_see_each_other(closed):
-    layer, inputs = (
-        keras.layers.RNN(built(4, 3, closed=closed, merge="concat", structure_inputs=2)),
-        tf.constant(INPUTS),
+    layer = keras.layers.RNN(built(4, 3, closed=closed, merge="concat", structure_inputs=2))
+    by_content, by_grammar = (
+        np.array(layer(INPUTS + np.float32(change)) != layer(INPUTS)) for change in ([1, 1, 1, 0, 0], [0, 0, 0, 1, 1])
     )
-    with tf.GradientTape(persistent=True) as tape:
-        tape.watch(inputs)
-        context, structure = tf.split(layer(inputs), [4, 3], axis=1)
-    of_context, of_structure = (tape.gradient(state, inputs).numpy() for state in (context, structure))
-    assert of_context[..., :3].any() and of_structure[..., 3:].any()
-    assert of_context[..., 3:].any() == of_structure[..., :3].any() == closed
+    assert by_content[:, :4].any() and by_grammar[:, 4:].any()
+    assert by_grammar[:, :4].any() == by_content[:, 4:].any() == closed
 
 
 @pytest.mark.parametrize("return_sequences", [True, False])
 def test_the_symmetric_open_encoder_is_a_bidirectional_lstm(return_sequences):
-    mask = tf.sequence_mask([4, 2])
+    mask = keras.ops.array(np.arange(4) < [[4], [2]])
     stock = keras.layers.Bidirectional(keras.layers.LSTM(3, return_sequences=return_sequences))
     encoder = CoupledEncoder(3, 3, closed=False, return_sequences=return_sequences)
     for layer in (stock, encoder):

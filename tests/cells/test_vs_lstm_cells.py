@@ -7,7 +7,7 @@ import pytest
 from keras_vscap.cells.semantic import AttentionOnlyCell, SemanticCell
 from keras_vscap.cells.units import UNITS
 from keras_vscap.cells.visual import VisualCell
-from tests.toys import affine, lstm, scramble, sigmoid, softmax
+from tests.cells.equations import affine, lstm, scramble, sigmoid, softmax
 
 RANDOM = np.random.default_rng(0)
 INPUTS, HIDDEN, CARRY, MEAN, REGIONS, ATTRIBUTES = (
@@ -18,7 +18,7 @@ MASK = np.float32(np.arange(7) < np.array([[7], [3]]))
 
 def run(cell, states):
     cell.build((None, 3))
-    return keras.layers.RNN(scramble(cell), return_sequences=True)(INPUTS, initial_state=states).numpy()
+    return np.array(keras.layers.RNN(scramble(cell), return_sequences=True)(INPUTS, initial_state=states))
 
 
 def gated_attention(layer, visual, semantic, image):
@@ -46,8 +46,8 @@ def test_semantic_cell():
     for image in range(2):
         hidden, carry = HIDDEN[image], CARRY[image]
         for step in range(5):
-            seen = gated_attention(cell.attention, INPUTS[image, step], hidden, image)
-            hidden, carry = lstm(affine(cell.to_gates, seen) + affine(cell.lstm.recurrent, hidden), carry)
+            attended = gated_attention(cell.attention, INPUTS[image, step], hidden, image)
+            hidden, carry = lstm(affine(cell.to_gates, attended) + affine(cell.lstm.recurrent, hidden), carry)
             np.testing.assert_allclose(outputs[image, step], hidden, atol=1e-5)
 
 

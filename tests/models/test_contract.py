@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import CRUR, VSCRUR, VSLSTM, SelfCritical, load_model
-from keras_vscap.cells.deferring import Dense
+from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics.rewards import Bleu
 from keras_vscap.training.objectives import CrossEntropy, StepInfo
@@ -82,15 +82,17 @@ def test_every_weight_gets_a_gradient(model, batch, objective):
         assert np.isfinite(tf.convert_to_tensor(gradient)).all() and np.any(tf.convert_to_tensor(gradient)), weight.path
 
 
-def test_deferred_gradients_equal_those_of_plain_layers(model, batch, monkeypatch):
-    def gradients():
+def test_deferred_gradients_equal_those_of_plain_layers(model, batch):
+    captions = batch["captions"]
+    styles = batch.get("styles", tf.zeros_like(captions[..., 0]))
+
+    def gradients(defer):
         with tf.GradientTape() as tape:
-            scores = model(batch)
+            forced = teacher_force(model, model.context(batch), captions, styles, defer_gradients=defer)
+            scores = forced.log_probabilities(captions)
         return tape.gradient(scores, [weight.value for weight in model.trainable_weights], unconnected_gradients="zero")
 
-    deferred = gradients()
-    monkeypatch.setattr(Dense, "call", keras.layers.Dense.call)
-    for ours, plain in zip(deferred, gradients(), strict=True):
+    for ours, plain in zip(gradients(defer=True), gradients(defer=False), strict=True):
         np.testing.assert_allclose(tf.convert_to_tensor(ours), tf.convert_to_tensor(plain), atol=2e-4, rtol=1e-4)
 
 
