@@ -19,7 +19,7 @@ def test_the_python_examples_run(data, pictures, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(data, "data/mine")
     shutil.copy(pictures / "photos/test0.png", "dog.jpg")
-    for page in ("python.md", "exporting.md", "serving.md"):
+    for page in ("python.md", "cells.md", "exporting.md", "serving.md"):
         for example in re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL):
             exec(example, {})
     output = capsys.readouterr().out

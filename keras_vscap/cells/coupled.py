@@ -17,6 +17,7 @@ class CoupledCell(SplitCell):
     """CRUR's cell: a context unit and a structure unit side by side, whose hidden states are merged.
 
     Its states are the context unit's, then the structure unit's, and last the vector of `fixed_size`, if any.
+    With padded sequences on JAX, give its `RNN` `zero_output_for_mask=True`, or a masked step returns a state.
 
     Args:
         context_size: The size of the context unit. The tensor merges need a square number.

@@ -1,7 +1,6 @@
 """The optimizer and schedules that `vscap train` uses. Stock Keras ones work too."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -18,19 +17,23 @@ class FusedAdam(keras.optimizers.Adam):
 
     `global_clipnorm` applies to the sum over replicas, and costs one reading of the gradients.
     `dynamic_loss_scale` is for float16: a step that overflows is skipped on all replicas, without a branch.
+    The other arguments are those of `keras.optimizers.Adam`, but for `amsgrad`.
     """
 
-    def __init__(self, *arguments: Any, dynamic_loss_scale: bool = False, **kwargs: Any) -> None:
+    def __init__(self, *arguments: object, dynamic_loss_scale: bool = False, **kwargs: object) -> None:
         super().__init__(*arguments, **kwargs)
         if self.amsgrad:
             raise InputError("FusedAdam has no amsgrad. Use keras.optimizers.Adam.")
         if dynamic_loss_scale and (self.clipnorm or self.clipvalue or self.gradient_accumulation_steps):
             raise InputError("dynamic_loss_scale goes with no clipping but global_clipnorm, and no accumulation.")
+        has_branch = self.gradient_accumulation_steps or (self.use_ema and self.ema_overwrite_frequency)
+        if has_branch and tf.distribute.get_strategy().num_replicas_in_sync > 1:  # replicas cannot meet in a branch
+            raise InputError("gradient_accumulation_steps and ema_overwrite_frequency work on one device only.")
         self.dynamic_loss_scale = dynamic_loss_scale
         self.loss_scale = self.add_variable((), keras.initializers.Constant(FIRST_LOSS_SCALE), name="loss_scale")
         self._moment_units = self.add_variable((2,), name="moment_units")
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return super().get_config() | {"dynamic_loss_scale": self.dynamic_loss_scale}
 
     def scale_loss(self, loss: tf.Tensor) -> tf.Tensor:
@@ -39,7 +42,9 @@ class FusedAdam(keras.optimizers.Adam):
     def _clip_gradients(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
         return gradients if self.global_clipnorm else super()._clip_gradients(gradients)
 
-    def _backend_update_step(self, gradients: list[tf.Tensor], variables: list[keras.Variable], rate: Any) -> None:
+    def _backend_update_step(
+        self, gradients: list[tf.Tensor], variables: list[keras.Variable], rate: tf.Tensor
+    ) -> None:
         """Every replica gets the same sums, so each updates its own copies."""
         gradients, factor = self._sums_and_factor(list(map(tf.convert_to_tensor, gradients)))
         # Adam should see factor × gradient. Rather than multiply every gradient, each moment is stored in a unit of

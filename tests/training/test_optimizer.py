@@ -1,5 +1,7 @@
 """Clipping, loss scaling and mixed precision."""
 
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import tensorflow as tf
 from keras_vscap import CiderD, CrossEntropy, SelfCritical
 from keras_vscap.training.optimizer import FIRST_LOSS_SCALE, FusedAdam, warm_up_and_decay
 from tests.toys import NO_DROPOUT, toy_batch, toy_model
+from tfrecords_tools.errors import InputError
 
 GRADIENTS = np.random.default_rng(0).normal(size=(8, 3)).astype("f") * np.float32([[0.1], [30], [1], [1e-3]] * 2)
 
@@ -43,6 +46,21 @@ def test_keras_options_work_in_fit_as_with_keras_adam(settings):
 
     ours, theirs = fitted(FusedAdam(0.1, **settings)), fitted(keras.optimizers.Adam(0.1, **settings))
     np.testing.assert_allclose(ours, theirs, atol=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "replicas", "cause"),
+    [
+        ({"amsgrad": True}, 1, "amsgrad"),
+        ({"gradient_accumulation_steps": 2, "dynamic_loss_scale": True}, 1, "no accumulation"),
+        ({"gradient_accumulation_steps": 2}, 2, "one device"),
+        ({"use_ema": True, "ema_overwrite_frequency": 2}, 2, "one device"),
+    ],
+)
+def test_what_cannot_work_is_refused(monkeypatch, settings, replicas, cause):
+    monkeypatch.setattr(tf.distribute, "get_strategy", lambda: SimpleNamespace(num_replicas_in_sync=replicas))
+    with pytest.raises(InputError, match=cause):
+        FusedAdam(**settings)
 
 
 @pytest.mark.parametrize("sound_steps", [0, 3])
