@@ -19,6 +19,7 @@ from tfrecords_tools.photos import MAX_PIXELS, SHORTCUT_MARGIN
 
 MAX_LOSSLESS_PIXELS = 50_000_000  # only a JPEG can be decoded at a fraction of its size
 MAX_SIDE = 65_000
+MAX_WIDENED_HEIGHT = 4096
 JPEG_RATIOS = (1, 2, 4, 8)
 
 Decoded = tuple[tf.Tensor, tf.Tensor]  # uint8 pixels, and an error or the empty string
@@ -90,7 +91,9 @@ def _upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
 
 
 def _squash(image: tf.Tensor, size: int) -> tf.Tensor:
-    """Across, rounded to bytes, and then down."""
-    for shape in ([tf.shape(image)[0], size], [size, size]):
+    """Across, rounded to bytes, and then down. A tall sliver goes down first, or widening it would fill the memory."""
+    height, width, _ = tf.unstack(tf.shape(image))
+    is_sliver = (width < size) & (height > MAX_WIDENED_HEIGHT)
+    for shape in (tf.where(is_sliver, [size, width], [height, size]), [size, size]):
         image = tf.saturate_cast(tf.image.resize(image, shape, "bicubic", antialias=True) + 0.5, tf.uint8)
     return image

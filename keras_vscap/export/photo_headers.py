@@ -8,7 +8,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 JPEG_FRAMES = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive
-JPEG_SCAN, JPEG_EXIF = 0xDA, 0xE1
+JPEG_END, JPEG_SCAN, JPEG_EXIF = 0xD9, 0xDA, 0xE1
+JPEG_IN_SCAN = (0x00, 0xFF, *range(0xD0, 0xD8))  # what may follow 0xFF in picture data: stuffing, filler, restarts
 PNG_DEPTHS = {0: (1, 2, 4, 8, 16), 2: (8, 16), 3: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}  # by colour type
 ORIENTATION_TAG = 0x0112
 MAX_BLOCKS = 4096  # before the picture starts
@@ -43,12 +44,16 @@ class Bytes:
             tf.strings.substr(self.data, tf.minimum(tf.cast(at, tf.int64), self.size), _long(len(pattern))) == pattern
         )
 
-    def last(self, pattern: bytes) -> tf.Tensor:
-        """Where `pattern` last starts, or a negative number."""
+    def find(self, pattern: bytes) -> tf.Tensor:
+        """Every place where `pattern` starts."""
         starts = tf.where(self._values == pattern[0])[:, 0]
         for offset, value in enumerate(pattern[1:], 1):
             starts = tf.boolean_mask(starts, self.byte(starts + offset) == value)
-        return tf.reduce_max(starts)
+        return starts
+
+    def last(self, pattern: bytes) -> tf.Tensor:
+        """Where `pattern` last starts, or a negative number."""
+        return tf.reduce_max(self.find(pattern))
 
     def patched(self, at: tf.Tensor, replacement: bytes) -> "Bytes":
         end = tf.minimum(at + len(replacement), self.size)
@@ -70,10 +75,19 @@ def jpeg_header(file: Bytes) -> Header:
     start = (_long(2), file.size, file.size)
     scan, frame, exif = tf.while_loop(before_the_scan, read_segment, start, maximum_iterations=MAX_BLOCKS)
     is_decodable = (file.byte(frame) == 8) & _among(file.byte(frame + 5), (1, 3, 4))  # bits, and channels
-    is_whole = file.has(b"\xff\xda", scan) & (file.last(b"\xff\xd9") > scan)
+    is_whole = file.has(b"\xff\xda", scan) & (file.last(b"\xff\xd9") > scan) & _scan_ends_well(file, scan)
     return Header(
         file.number(frame + 3, 2), file.number(frame + 1, 2), _orientation(file, exif), is_decodable & is_whole
     )
+
+
+def _scan_ends_well(file: Bytes, scan: tf.Tensor) -> tf.Tensor:
+    """Damage stops a decoder by making a stray marker. A true one ends the file, or its length leads to the next."""
+    places = file.find(b"\xff")
+    is_marker = (places >= scan + 2 + file.number(scan + 2, 2)) & ~_among(file.byte(places + 1), JPEG_IN_SCAN)
+    end = tf.reduce_min(tf.where(is_marker, places, file.size))
+    following = end + 2 + file.number(end + 2, 2)
+    return _among(file.byte(end + 1), (JPEG_END, JPEG_SCAN)) | (file.byte(following) == 0xFF)
 
 
 def png_header(file: Bytes) -> Header:
@@ -133,7 +147,7 @@ def _orientation(file: Bytes, exif: tf.Tensor) -> tf.Tensor:
 
 
 def _among(value: tf.Tensor, options: tuple[int, ...] | list[int]) -> tf.Tensor:
-    return tf.reduce_any(value == tf.constant(options, tf.int64))
+    return tf.reduce_any(value[..., None] == tf.constant(options, tf.int64), axis=-1)
 
 
 def _long(value: int) -> tf.Tensor:

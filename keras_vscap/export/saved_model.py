@@ -15,7 +15,7 @@ from keras_vscap.decoding.rules import NEVER
 from keras_vscap.export.photo_graph import decode_photos
 from keras_vscap.export.plan import Outputs, Plan, Traced, traced
 from keras_vscap.export.probes import probe_photos
-from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, servable_bytes
+from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, Inputs, servable_bytes
 from keras_vscap.runtime.serving import predict_request
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.vision.encoder import ImageEncoder
@@ -33,7 +33,7 @@ def write_saved_model(plan: Plan, path: Path) -> None:
     (path / EXTRA_FOLDER).mkdir()
     (path / DESCRIPTION_FILE).write_text(json.dumps(plan.description, indent=1))
 
-    examples = {
+    examples: Inputs = {
         "image_bytes": [servable_bytes(probe_photos(1)[0])],
         "style": [b""],
         "regions": np.zeros((1, plan.region_count, plan.model.schema.feature_size), np.float32),

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ DESCRIPTION_KEY = "keras_vscap"
 
 class ExportedCaptioner(PhotoCaptioner):
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.source = path
         self.library()
         try:
             self.description = json.loads(self.open(path))
@@ -48,7 +47,7 @@ class ExportedCaptioner(PhotoCaptioner):
         """The caption of a batch of one."""
         raise NotImplementedError
 
-    def candidates(self, photos: Sequence[Photo], **options: Any) -> Iterator[list[Candidate] | InputError]:
+    def candidates(self, photos: Sequence[Photo], **options: object) -> Iterator[list[Candidate] | InputError]:
         self.check_request("image", options)
         for photo in photos:
             try:
@@ -58,7 +57,7 @@ class ExportedCaptioner(PhotoCaptioner):
             else:
                 yield [Candidate(self.run(image=pixels[None]))]
 
-    def caption_features(self, regions: np.ndarray, mask: np.ndarray | None = None, **options: Any) -> list[str]:
+    def caption_features(self, regions: np.ndarray, mask: np.ndarray | None = None, **options: object) -> list[str]:
         """For a decoder-only export: `regions` is [images, regions, size], and `mask` [images, regions]."""
         self.check_request("features", options)
         count, size = self.description["region_count"], self.description["encoder"]["feature_size"]
@@ -69,7 +68,7 @@ class ExportedCaptioner(PhotoCaptioner):
         regions = np.pad(regions.astype(np.float32), [(0, 0), missing, (0, 0)])
         return [self.run(regions=one[None], mask=kept[None]) for one, kept in zip(regions, mask, strict=True)]
 
-    def caption_split(self, manifest: Manifest, split: str, **options: Any) -> dict[str, str]:
+    def caption_split(self, manifest: Manifest, split: str, **options: object) -> dict[str, str]:
         if self.description["input"] == "image":
             return super().caption_split(manifest, split, **options)
         from tfrecords_tools.pipeline import read_batches  # reading records takes TensorFlow
@@ -81,13 +80,13 @@ class ExportedCaptioner(PhotoCaptioner):
             captions.update(zip(map(bytes.decode, batch["image"].numpy()), texts, strict=True))
         return captions
 
-    def check_request(self, kind: str, options: dict[str, Any]) -> None:
+    def check_request(self, kind: str, options: dict[str, object]) -> None:
         if self.description["input"] != kind:
-            raise InputError(f"{self.path} was exported to take {self.description['input']} input, not {kind}.")
+            raise InputError(f"{self.source} was exported to take {self.description['input']} input, not {kind}.")
         fixed = self.description["decoding"]
         if changed := [name for name, value in options.items() if fixed.get(name) != value]:
             raise InputError(
-                f"{self.path} was exported with {changed[0]}={fixed.get(changed[0])}. Export it again to change that."
+                f"{self.source} was exported with {changed[0]}={fixed.get(changed[0])}. Export it again to change that."
             )
 
 

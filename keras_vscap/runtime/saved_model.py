@@ -2,15 +2,16 @@
 
 import importlib
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from keras_vscap.decoding.options import Candidate
-from keras_vscap.runtime.exported import ExportedCaptioner
+from keras_vscap.runtime.exported import ExportedCaptioner, file_start
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.photos import Photo, open_photo
@@ -26,7 +27,13 @@ HARMLESS_STATEFUL_OPS |= {"StatefulPartitionedCall", "While", "If", "Case", "Ass
 SAVING_OPS = {"SaveV2", "MergeV2Checkpoints"}
 STATELESS_OPS_WITH_REACH = {"ReadFile", "MatchingFiles", "ImmutableConst", "PyFuncStateless"}
 
-Predict = Callable[[str, dict[str, list[bytes]]], dict[str, Sequence[Any]]]  # signature, inputs -> outputs
+Inputs: TypeAlias = Mapping[str, list[bytes] | np.ndarray]
+Outputs: TypeAlias = dict[str, np.ndarray]
+Predict: TypeAlias = Callable[[str, Inputs], Outputs]  # takes a signature's name
+
+
+class BatchFailed(InputError):
+    """The graph failed as a whole, which damage deep inside one photo can cause."""
 
 
 class SavedModelCaptioner(ExportedCaptioner):
@@ -44,44 +51,70 @@ class SavedModelCaptioner(ExportedCaptioner):
         self._model = self.library().saved_model.load(str(_latest(path)))
         return description
 
-    def predict(self, signature: str, inputs: dict[str, Any]) -> dict[str, Sequence[Any]]:
-        tensors = {name: self.library().constant(values) for name, values in inputs.items()}
-        return {name: values.numpy() for name, values in self._model.signatures[signature](**tensors).items()}
+    def predict(self, signature: str, inputs: Inputs) -> Outputs:
+        tf = self.library()
+        try:
+            outputs = self._model.signatures[signature](**{name: tf.constant(one) for name, one in inputs.items()})
+        except tf.errors.OpError as error:
+            raise BatchFailed(f"The model failed with {type(error).__name__}.") from error
+        return {name: values.numpy() for name, values in outputs.items()}
 
     def run(self, **inputs: np.ndarray) -> str:
         return self.predict("serving_default", inputs)["caption"][0].decode()
 
-    def candidates(self, photos: Sequence[Photo], **options: Any) -> Iterator[list[Candidate] | InputError]:
+    def candidates(self, photos: Sequence[Photo], **options: object) -> Iterator[list[Candidate] | InputError]:
         style = options.pop("style", None) if self.description["styles"] else None
         self.check_request("image", options)
         return served_candidates(self.predict, photos, style)
 
 
 def served_candidates(
-    predict: Predict, photos: Sequence[Photo], style: str | None
+    predict: Predict, photos: Sequence[Photo], style: object
 ) -> Iterator[list[Candidate] | InputError]:
     for start in range(0, len(photos), PHOTOS_AT_ONCE):
-        some, files, unreadable = photos[start : start + PHOTOS_AT_ONCE], [], {}
-        for number, photo in enumerate(some):
-            try:
-                files.append(servable_bytes(photo))
-            except InputError as error:
-                files.append(b"")
-                unreadable[number] = error
-        styles = {"style": [style.encode()] * len(files)} if style else {}
-        outputs = predict("styled" if style else "serving_default", {"image_bytes": files} | styles)
-        for number, photo in enumerate(some):
-            if why := outputs["error"][number].decode():
-                yield unreadable.get(number) or InputError(f"{photo}: {why}" if isinstance(photo, PathLike) else why)
-            else:
-                yield [Candidate(outputs["caption"][number].decode(), float(outputs["score"][number]))]
+        yield from _batch_candidates(predict, photos[start : start + PHOTOS_AT_ONCE], style)
+
+
+def _batch_candidates(predict: Predict, photos: Sequence[Photo], style: object) -> list[list[Candidate] | InputError]:
+    """If the batch fails, each photo is tried alone, so that only a bad one goes without a caption."""
+    try:
+        inputs = {"image_bytes": list(map(servable_bytes, photos))}
+    except InputError as error:
+        return _each_alone(predict, photos, style) if len(photos) > 1 else [error]
+    if style:
+        inputs["style"] = [str(style).encode()] * len(photos)
+    try:
+        outputs = predict("styled" if style else "serving_default", inputs)
+    except BatchFailed as error:
+        if len(photos) > 1:
+            return _each_alone(predict, photos, style)
+        return [_failure(photos[0], f"It may be damaged. {error}")]
+    try:
+        rows = zip(photos, outputs["caption"], outputs["score"], outputs["error"], strict=True)
+        return [
+            _failure(photo, why.decode()) if why else [Candidate(caption.decode(), float(score))]
+            for photo, caption, score, why in rows
+        ]
+    except (KeyError, ValueError, TypeError, AttributeError) as error:
+        raise InputError("The answer is not a keras-vscap export's. Check the server's model.") from error
+
+
+def _each_alone(predict: Predict, photos: Sequence[Photo], style: object) -> list[list[Candidate] | InputError]:
+    return [found for photo in photos for found in _batch_candidates(predict, [photo], style)]
+
+
+def _failure(photo: Photo, why: str) -> InputError:
+    return InputError(f"{photo}: {why}" if isinstance(photo, PathLike) else why)
 
 
 def servable_bytes(photo: Photo) -> bytes:
     """The photo's own bytes where the graph can decode them, and otherwise a PNG of it."""
-    data = Path(photo).read_bytes() if isinstance(photo, PathLike) and Path(photo).is_file() else photo
-    if isinstance(data, bytes) and data.startswith(tuple(SERVED_FORMATS.values())):
-        return data
+    starts = tuple(SERVED_FORMATS.values())
+    with suppress(OSError):  # `open_photo` names the cause
+        if isinstance(photo, PathLike) and Path(photo).is_file() and file_start(Path(photo)).startswith(starts):
+            return Path(photo).read_bytes()
+    if isinstance(photo, bytes) and photo.startswith(starts):
+        return photo
     with io.BytesIO() as file:
         open_photo(photo).save(file, "PNG", compress_level=1)
         return file.getvalue()
@@ -97,8 +130,13 @@ def _latest(path: Path) -> Path:
 
 def _check_ops(graph_file: Path) -> None:
     """Refuses a graph that could touch files, the network or Python."""
+    import tensorflow as tf
     from tensorflow.core.protobuf import saved_model_pb2
-    from tensorflow.python.framework import op_def_registry
+
+    def is_stateful(op: str) -> bool:
+        with suppress(tf.errors.NotFoundError):  # one of the graph's own functions
+            return tf.Graph().op_def_for_type(op).is_stateful
+        return False
 
     for graph in saved_model_pb2.SavedModel.FromString(graph_file.read_bytes()).meta_graphs:
         ops = {node.op for node in graph.graph_def.node}
@@ -106,6 +144,6 @@ def _check_ops(graph_file: Path) -> None:
             # Every SavedModel has a function that saves it, which loading never calls.
             saves = function.signature.name.startswith("__inference__traced_save")
             ops |= {node.op for node in function.node_def} - (SAVING_OPS if saves else set())
-        stateful = {op for op in ops if getattr(op_def_registry.get(op), "is_stateful", False)}
+        stateful = set(filter(is_stateful, ops))
         if reaching := (stateful - HARMLESS_STATEFUL_OPS) | (ops & STATELESS_OPS_WITH_REACH):
             raise InputError(f"{graph_file} has ops that no captioner needs ({some_of(sorted(reaching))}). Not run.")

@@ -46,6 +46,8 @@ FILES = {
     **{f"jpeg-{n}": encoded(PICTURE, "JPEG", exif=turned(n, "<>"[n % 2])) for n in range(10)},
     "png-6": encoded(PICTURE, "PNG", exif=turned(6, ">")),
     "progressive": encoded(PICTURE, "JPEG", progressive=True),
+    "restarts": encoded(PICTURE, "JPEG", restart_marker_blocks=2),
+    "late-comment": encoded(PICTURE, "JPEG")[:-2] + b"\xff\xfe\x00\x04hi\xff\xd9",
     "trailer": encoded(PICTURE, "JPEG") + b"a video follows",
     "large": encoded(PICTURE.resize((900, 600)), "JPEG", exif=turned(8, "<")),
     **{f"jpeg-{mode}": encoded(PICTURE.convert(mode), "JPEG") for mode in ("L", "CMYK")},
@@ -73,6 +75,7 @@ def test_bad_items_fail_alone(decode):
         b"just some text": b"not one of",
         encoded(PICTURE, "WEBP"): b"not one of",
         png[:16] + (30_000).to_bytes(4) * 2 + png[24:]: b"limit",
+        png[:16] + (1).to_bytes(4) + (20_000_000).to_bytes(4) + png[24:]: b"limit",
         png[:16] + b"\xff" * 8 + png[24:]: b"limit",
         png[:24] + b"\x07" + png[25:]: b"damaged",
     }
@@ -97,3 +100,25 @@ def test_real_samples(decode, shared):
             assert error, path
         else:
             assert not error and np.abs(pixels.astype(int) - expected).mean() < 1.5, path
+
+
+@pytest.mark.parametrize("marker", [0x02, 0xC0, 0xC4, 0xD8, 0xDB, 0xE5])
+def test_a_stray_marker_in_a_jpeg_fails_only_that_item(decode, marker):
+    good = FILES["jpeg-1"]
+    _, errors = decode([good, good[:-200] + bytes([0xFF, marker, 0x70, 0x70]) + good[-196:]])
+    assert errors[0] == b"" and b"damaged" in errors[1]
+
+
+@pytest.mark.parametrize("shape", [(1, 65_000), (65_000, 1)])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_sliver_is_never_widened_at_its_full_height(shape, orientation, monkeypatch):
+    resize, areas = tf.image.resize, []
+
+    def measured(image, size, *arguments, **options):
+        areas.append(np.prod(size))
+        return resize(image, size, *arguments, **options)
+
+    monkeypatch.setattr(tf.image, "resize", measured)
+    file = encoded(PICTURE.resize(shape), "PNG", exif=turned(orientation, ">"))
+    (pixels,), _ = decode_photos(tf.constant([file]), SIZE)
+    assert max(areas) == SIZE * SIZE and np.abs(pixels.numpy().astype(int) - load_photo(file, SIZE)).mean() < 1

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import keras_vscap
 from keras_vscap.export import exporting
+from keras_vscap.runtime.saved_model import BatchFailed
 from keras_vscap.runtime.serving import GrpcClient, RestClient
 from tfrecords_tools.errors import InputError
 
@@ -92,13 +94,42 @@ def check_client(client, model, photos):
     assert [found[0][0].text, found[2][0].text] == model.caption(photos[:2])
     assert "cut off" in str(found[1])
 
+    with tempfile.TemporaryDirectory() as folder:
+        whole, damaged = photos[0].read_bytes(), Path(folder, "damaged.png")
+        damaged.write_bytes(whole[:60] + bytes(20) + whole[80:])  # only decoding shows this, and it fails the batch
+        found = list(client.candidates([photos[0], damaged, photos[1], Path(folder, "absent.jpg")]))
+        assert [found[0][0].text, found[2][0].text] == model.caption(photos[:2])
+        assert "damaged.png: It may be damaged" in str(found[1]) and "absent.jpg" in str(found[3])
+        assert [type(one) for one in client.candidates([damaged, photos[0]])] == [InputError, list]
+
+
+def test_a_bad_photo_stops_no_other(model, loaded, photos):
+    check_client(loaded, model, photos)
+
+
+def test_the_command_names_a_damaged_jpeg(vscap, served, shared):
+    status, out, err = vscap("caption", shared / "samples/misread/damaged-jpeg", "--model", served)
+    assert status == 1 and "a_good.jpg\t" in out and "d_damaged.jpg: The JPEG" in err
+
+
+def test_decoder_only_requests_all_have_one_shape(model, tmp_path):
+    """TF Serving batches only requests that agree in all but their first dimension."""
+    model.export(tmp_path, "savedmodel", decoder_only=True, beam=1)
+    (graph,) = SavedModel.FromString((tmp_path / "1/saved_model.pb").read_bytes()).meta_graphs
+    inputs = graph.signature_def["serving_default"].inputs
+    shapes = {name: [side.size for side in inputs[name].tensor_shape.dim] for name in inputs}
+    assert shapes == {"regions": [-1, 5, model.schema.feature_size], "mask": [-1, 5]}
+
 
 def test_the_grpc_client_against_a_mock(model, loaded, photos):
     class Service(prediction_service_pb2_grpc.PredictionServiceServicer):
         def Predict(self, request, context):
             if request.model_spec.name != "captioner":
                 context.abort(grpc.StatusCode.NOT_FOUND, "no such model")
-            return answer(loaded, request)
+            try:
+                return answer(loaded, request)
+            except BatchFailed:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, "Invalid PNG data\n[[node DecodePng]]")
 
     server = grpc.server(ThreadPoolExecutor(1))
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(Service(), server)
@@ -117,10 +148,14 @@ def test_the_rest_client_against_a_mock(model, loaded, photos):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             inputs = {name: [base64.b64decode(item["b64"]) for item in items] for name, items in body["inputs"].items()}
-            outputs = {name: values.tolist() for name, values in loaded.predict(body["signature_name"], inputs).items()}
-            self.send_response(200 if self.path == "/v1/models/captioner:predict" else 404)
+            try:
+                outputs = loaded.predict(body["signature_name"], inputs)
+                status, reply = 200, {"outputs": {name: values.tolist() for name, values in outputs.items()}}
+            except BatchFailed:
+                status, reply = 400, {"error": "Invalid PNG data\n[[node DecodePng]]"}
+            self.send_response(status if self.path == "/v1/models/captioner:predict" else 404)
             self.end_headers()
-            self.wfile.write(json.dumps({"outputs": outputs}, default=bytes.decode).encode())
+            self.wfile.write(json.dumps(reply, default=bytes.decode).encode())
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
