@@ -7,7 +7,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -102,14 +102,6 @@ def _files_in(places: Iterable[PathLike | None]) -> Iterator[Path]:
         yield from filter(os.path.isfile, place.rglob("*") if place.is_dir() else [place])
 
 
-def writing_output(
-    path: PathLike, *, inputs: Iterable[PathLike | None] = (), overwrite: bool = False
-) -> AbstractContextManager[Path]:
-    """`replacing`, for a file that a user named, under the rule of `check_outputs`."""
-    check_outputs([path], inputs=inputs, overwrite=overwrite)
-    return replacing(Path(path), overwrite=overwrite)
-
-
 @contextmanager
 def replacing(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
     """Yields a local draft to write, which no other writer shares. It takes the place of `path` once it is whole.
@@ -134,8 +126,8 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
         remove(draft)
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
+def write_text(path: Path, text: str, *, overwrite: bool = True) -> None:
+    with replacing(path, overwrite=overwrite) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

@@ -6,14 +6,25 @@ import os
 import sys
 from collections.abc import Sequence
 
-from keras_vscap.cli.console import describe_failure, tidy_console
+import keras_vscap
+from keras_vscap.cli.console import describe_failure, stop_printing, tidy_console
 
 COMMANDS = ("prepare", "inspect", "train", "evaluate", "score", "caption", "explain", "demo", "export")
+INTERRUPTED, BROKEN_PIPE = 130, 141  # the shell's statuses for SIGINT and SIGPIPE
+
+
+class _PrintVersion(argparse.Action):
+    """Unlike argparse's own action, it reads the package's metadata only when asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(parser.prog, keras_vscap.__version__)
+        parser.exit()
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="vscap", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
@@ -32,11 +43,18 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments.run(arguments)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has enough
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            stop_printing()
+            return BROKEN_PIPE
         except KeyboardInterrupt:
-            print("Interrupted. The same command carries on.", file=sys.stderr)
-            return 130
+            print("Interrupted." + " The same command carries on." * _carries_on(arguments), file=sys.stderr)
+            return INTERRUPTED
         except Exception as error:
             print(f"error: {describe_failure(error)}", file=sys.stderr)
             return 1
     return 0
+
+
+def _carries_on(arguments: argparse.Namespace) -> bool:
+    if arguments.command == "caption":
+        return arguments.txt and not arguments.overwrite
+    return arguments.command in ("prepare", "train")

@@ -5,31 +5,37 @@ import json
 import logging
 from pathlib import Path
 
-from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
+from keras_vscap.cli.console import stop_printing
+from keras_vscap.cli.options import (
+    add_decoding_arguments,
+    add_model_argument,
+    add_overwrite_argument,
+    decoding_options_from,
+    one_line,
+)
 from keras_vscap.decoding.options import Candidate
 from keras_vscap.runtime.model_file import EXAMPLE_PHOTO
-from keras_vscap.workflows.caption_files import check_unwritten, sidecars_of, write_table
+from keras_vscap.workflows.caption_files import CaptionFiles
 from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.files import write_text
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("photos", nargs="*", metavar="PHOTO_OR_DIR")
+    parser.add_argument("photos", nargs="*", metavar="PHOTO_OR_DIR", help="photos, or folders to search for them")
     parser.add_argument("--example", action="store_true", help="caption the picture that comes with the package")
     add_model_argument(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--n-best", type=int, metavar="N", help="give N captions for each photo")
     parser.add_argument("--tags", action="store_true", help="print the parts of speech too")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a table")
-    parser.add_argument("--txt", action="store_true", help="also write a .txt file beside each photo")
-    parser.add_argument("--overwrite", action="store_true", help="let --csv and --txt replace files")
+    parser.add_argument("--txt", action="store_true", help="also write a .txt file beside each photo that has none")
+    add_overwrite_argument(parser)
     add_decoding_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_vscap.workflows.loading import load_model
+    from keras_vscap.workflows.loading import load_model, model_files
     from tfrecords_tools.photos import find_photos
 
     options = decoding_options_from(arguments)
@@ -38,27 +44,38 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("Name a photo or a folder of photos, or add --example.")
     if not photos:
         raise InputError(f"There are no photos in {some_of(arguments.photos)}.")
-    sidecars = sidecars_of(photos) if arguments.txt else {}
-    check_unwritten([*sidecars.values(), *filter(None, [arguments.csv])], arguments.overwrite)
-
-    model, captions, failures = load_model(arguments.model, backbone=arguments.backbone), {}, 0
-    for photo, found in zip(photos, model.candidates(photos, **options), strict=True):
-        if isinstance(found, InputError):
-            if len(photos) == 1:
-                raise found
-            logger.warning("%s", found)
-            failures += 1
-            continue
-        if arguments.tags and not found[0].tags:
-            raise InputError("This model gives no parts of speech. Use one crur or vs-crur, trained with the tagger.")
-        print(_as_json(photo, found) if arguments.json else _as_lines(photo, found, arguments.tags), flush=True)
-        captions[photo] = found[0].text
-        if arguments.txt:
-            write_text(sidecars[photo], found[0].text + "\n")
-    if arguments.csv:
-        write_table(arguments.csv, captions)
+    files = CaptionFiles(
+        photos,
+        table=arguments.csv,
+        txt=arguments.txt,
+        overwrite=arguments.overwrite,
+        inputs=model_files(arguments.model, backbone=arguments.backbone),
+        settings=repr((arguments.model, options)),
+    )
+    model, failures = load_model(arguments.model, backbone=arguments.backbone), 0
+    with files:
+        for photo, found in zip(files.to_caption, model.candidates(files.to_caption, **options), strict=True):
+            if isinstance(found, InputError):
+                if len(photos) == 1:
+                    raise found
+                logger.warning("%s", found)
+                failures += 1
+                continue
+            if arguments.tags and not found[0].tags:
+                raise InputError("This model gives no parts of speech. Train crur or vs-crur with the tagger.")
+            files.add(photo, found[0].text)
+            _print(photo, found, arguments)
     if failures:
         raise InputError(f"{failures} of {len(photos)} photos got no caption.")
+
+
+def _print(photo: Path, found: list[Candidate], arguments: argparse.Namespace) -> None:
+    try:
+        print(_as_json(photo, found) if arguments.json else _as_lines(photo, found, arguments.tags), flush=True)
+    except BrokenPipeError:
+        if not (arguments.txt or arguments.csv):
+            raise
+        stop_printing()  # the files are still wanted
 
 
 def _as_json(photo: Path, found: list[Candidate]) -> str:

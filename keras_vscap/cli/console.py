@@ -3,11 +3,13 @@
 import io
 import logging
 import os
+import subprocess
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 
+from keras_vscap.cli import last_words
 from tfrecords_tools.errors import InputError
 
 OUR_LOGGERS = ("keras_vscap", "tfrecords_tools")
@@ -21,7 +23,7 @@ def tidy_console() -> Iterator[None]:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     with (
         os.fdopen(os.dup(STANDARD_ERROR), "w", 1, encoding="utf-8", errors="backslashreplace") as ours,
-        open(os.devnull, "w") as nowhere,  # noqa: PTH123
+        _native_messages_held(ours.fileno()),
         redirect_stderr(ours),
         warnings.catch_warnings(action="ignore"),
     ):
@@ -31,12 +33,32 @@ def tidy_console() -> Iterator[None]:
         for name in OUR_LOGGERS:
             logging.getLogger(name).setLevel(logging.INFO)
         logging.getLogger("tensorflow").disabled = True
-        os.dup2(nowhere.fileno(), STANDARD_ERROR)
         try:
             yield
         finally:
-            os.dup2(ours.fileno(), STANDARD_ERROR)
             logging.root.removeHandler(handler)
+
+
+@contextmanager
+def _native_messages_held(console: int) -> Iterator[None]:
+    """Only another process can still tell of a crash, or of a kill for lack of memory."""
+    program = [sys.executable, "-I", "-S", last_words.__file__]
+    reading_end, writing_end = os.pipe()
+    # In a session of its own, Ctrl-C does not reach it.
+    with subprocess.Popen(program, stdin=reading_end, stderr=console, start_new_session=True) as witness:
+        os.dup2(writing_end, STANDARD_ERROR)
+        os.close(reading_end)
+        os.close(writing_end)
+        try:
+            yield
+        finally:
+            witness.kill()
+            os.dup2(console, STANDARD_ERROR)
+
+
+def stop_printing() -> None:
+    """For when the reader of standard output has gone. Later writes, and the flush at exit, then succeed."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def describe_failure(error: Exception) -> str:
@@ -44,6 +66,8 @@ def describe_failure(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
+        return "Out of memory. Close other programs, or use a smaller batch_size, beam or model."
     if type(error).__name__ == "DataLossError":
         return "A shard of the data set is damaged. Run `vscap prepare` again to mend it."
     lines = str(error).strip().splitlines() or [""]

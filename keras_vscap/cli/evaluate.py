@@ -1,18 +1,19 @@
 """Score a model on a split of a data set."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 from keras_vscap.cli.options import MODEL_HELP, add_decoding_arguments, decoding_options_from
 from keras_vscap.cli.reports import add_report_arguments, print_report
-from keras_vscap.workflows.caption_files import check_unwritten
+from tfrecords_tools.files import check_outputs
 from tfrecords_tools.manifest import SPLITS, Manifest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="+", metavar="MODEL", help=f"{MODEL_HELP}; several make an ensemble")
-    parser.add_argument("data", metavar="DATA")
-    parser.add_argument("--split", choices=SPLITS, default="test")
+    parser.add_argument("data", metavar="DATA", help="a folder that `vscap prepare` wrote")
+    parser.add_argument("--split", choices=SPLITS, default="test", help="the split to caption (%(default)s)")
     parser.add_argument("--results", metavar="FILE", help="write the captions as a COCO results file")
     parser.add_argument("--report", type=Path, metavar="FILE", help="write the best and worst captions as HTML")
     add_decoding_arguments(parser)
@@ -22,17 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.workflows.evaluation import SplitCaptions
     from keras_vscap.workflows.html_report import write_gallery
-    from keras_vscap.workflows.loading import load_model
+    from keras_vscap.workflows.loading import data_files, load_model, model_files
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
     manifest.record_files(arguments.split)  # a missing split is told before the model loads
-    if arguments.report:
-        check_unwritten([arguments.report], overwrite=True)
+    inputs = itertools.chain([arguments.compare], model_files(arguments.model), data_files(manifest))
+    reports = [arguments.report, arguments.per_image]
+    check_outputs([arguments.results, *reports], inputs=inputs, overwrite=arguments.overwrite)
     model = load_model(arguments.model)
     captions = SplitCaptions.of(model, manifest, arguments.split, **options)
     if arguments.results:
         captions.write_coco_results(arguments.results)
-        if not any(captions.references.values()):  # photos without captions have nothing to score
+        if not any(reports) and not any(captions.references.values()):  # photos without captions have nothing to score
             return
     training = (text for entry in manifest.entries("train") for text in entry.captions)
     report = print_report(

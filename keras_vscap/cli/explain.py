@@ -4,24 +4,31 @@ import argparse
 import json
 from pathlib import Path
 
-from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
+from keras_vscap.cli.options import (
+    add_decoding_arguments,
+    add_model_argument,
+    add_overwrite_argument,
+    decoding_options_from,
+    one_line,
+)
 from keras_vscap.explaining.editing import STRENGTH, Edits
 from keras_vscap.explaining.explanation import SHOWN_ATTRIBUTES
-from keras_vscap.workflows.caption_files import check_unwritten
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("photo", type=Path, metavar="PHOTO")
+    parser.add_argument("photo", type=Path, metavar="PHOTO", help="the photo to caption")
     add_model_argument(parser)
     parser.add_argument("--out", type=Path, metavar="FIGURE", help="write a figure: .png, .pdf, .svg or .jpg")
+    add_overwrite_argument(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object, with boxes in the photo's pixels")
     parser.add_argument(
         "--attributes", type=int, default=SHOWN_ATTRIBUTES, metavar="N", help="how many to show (%(default)s)"
     )
     group = parser.add_argument_group("editing attributes (each can be repeated)")
-    group.add_argument("--raise", dest="raised", action="append", default=[], metavar="WORD")
-    group.add_argument("--suppress", action="append", default=[], metavar="WORD")
+    group.add_argument("--raise", dest="raised", action="append", default=[], metavar="WORD", help="act as if seen")
+    group.add_argument("--suppress", action="append", default=[], metavar="WORD", help="act as if not seen")
     group.add_argument("--swap", action="append", default=[], metavar="OLD=NEW", help="suppress one and raise another")
     group.add_argument("--strength", type=float, default=STRENGTH, metavar="X", help="of the edits (%(default)s)")
     add_decoding_arguments(parser, sampling=False)
@@ -32,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.attributes < 1:
         raise InputError(f"--attributes must be at least 1, not {arguments.attributes}.")
     if arguments.out:
-        _check_figure_path(arguments.out, arguments.photo)
+        _check_figure_path(arguments)
     from keras_vscap.explaining.explainer import Sight, explainable
 
     explanation = Sight(explainable(arguments.model, arguments.backbone), arguments.photo).explain(edits, **options)
@@ -60,10 +67,10 @@ def _edits_from(arguments: argparse.Namespace) -> Edits:
     return Edits.of(raised, suppressed, strength=arguments.strength)
 
 
-def _check_figure_path(out: Path, photo: Path) -> None:
+def _check_figure_path(arguments: argparse.Namespace) -> None:
     from keras_vscap.explaining.figure import figure_format
+    from keras_vscap.workflows.loading import model_files
 
-    figure_format(out)
-    check_unwritten([out], overwrite=True)
-    if out.exists() and photo.exists() and out.samefile(photo):
-        raise InputError(f"The figure would replace the photo, {photo}. Give --out another name.")
+    figure_format(arguments.out)
+    inputs = [arguments.photo, *model_files(arguments.model, backbone=arguments.backbone)]
+    check_outputs([arguments.out], inputs=inputs, overwrite=arguments.overwrite)

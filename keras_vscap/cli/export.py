@@ -2,19 +2,26 @@
 
 import argparse
 
-from keras_vscap.cli.options import add_backbone_argument, add_decoding_arguments, decoding_options_from
+from keras_vscap.cli.options import (
+    add_backbone_argument,
+    add_decoding_arguments,
+    add_overwrite_argument,
+    decoding_options_from,
+)
 from keras_vscap.export import FORMATS
 from tfrecords_tools.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder or a .keras file")
-    parser.add_argument("--format", required=True, choices=FORMATS)
+    parser.add_argument("model", metavar="MODEL", help="a run folder, a .keras file or a shipped one's name")
+    parser.add_argument(
+        "--format", required=True, choices=FORMATS, help="savedmodel is for TF Serving"
+    )
     parser.add_argument("--out", required=True, metavar="PATH", help="a file; for savedmodel, a folder of versions")
-    parser.add_argument("--quantize", choices=("int8", "float16"))
+    parser.add_argument("--quantize", choices=("int8", "float16"), help="smaller weights; float16 is for tflite only")
     parser.add_argument("--decoder-only", action="store_true", help="take features in place of a photo")
     parser.add_argument("--check", nargs="+", default=[], metavar="PHOTO_OR_DIR", help="photos to check the export on")
-    parser.add_argument("--overwrite", action="store_true", help="replace the file that is at --out")
+    add_overwrite_argument(parser)
     add_backbone_argument(parser)
     add_decoding_arguments(parser, sampling=False)
 
@@ -26,16 +33,13 @@ def run(arguments: argparse.Namespace) -> None:
     options, model = decoding_options_from(arguments), load_model(arguments.model, backbone=arguments.backbone)
     if not hasattr(model, "export"):
         raise InputError(f"{arguments.model} is an export already. Give a run folder or a .keras file.")
-    path, size, parity = model.export(
+    model.export(
         arguments.out,
         arguments.format,
+        verbose=True,
         quantize=arguments.quantize,
         decoder_only=arguments.decoder_only,
         check=find_photos(arguments.check),
         overwrite=arguments.overwrite,
         **options,
-    )
-    print(
-        f"{path}: {size / 1e6:.1f} MB, {parity.milliseconds:.0f} ms a caption, "
-        f"the model's own caption on {parity.same} of {parity.tried} pictures"
     )

@@ -3,7 +3,6 @@
 import argparse
 import re
 from dataclasses import fields
-from typing import Any
 
 from keras_vscap.decoding.options import DecodingOptions
 from tfrecords_tools.captions import Columns
@@ -20,7 +19,7 @@ def one_line(text: str) -> str:
 def add_column_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("columns with unusual names")
     for column in fields(Columns):
-        group.add_argument(f"--{column.name}-column", metavar="NAME")
+        group.add_argument(f"--{column.name}-column", metavar="NAME", help=f"the name of the {column.name} column")
 
 
 def columns_from(arguments: argparse.Namespace) -> Columns:
@@ -37,6 +36,10 @@ def add_backbone_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backbone", metavar="DIR", help="a local copy of the model's backbone")
 
 
+def add_overwrite_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="let outputs replace files; an input never is")
+
+
 def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool = True) -> None:
     usual = DecodingOptions()
     group = parser.add_argument_group("decoding")
@@ -44,19 +47,21 @@ def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool = 
     group.add_argument(
         "--length-penalty", type=float, metavar="A", help=f"higher favours long captions ({usual.length_penalty})"
     )
-    group.add_argument("--min-length", type=int, metavar="N")
-    group.add_argument("--max-length", type=int, metavar="N")
+    group.add_argument("--min-length", type=int, metavar="N", help=f"the shortest caption ({usual.min_length})")
+    group.add_argument("--max-length", type=int, metavar="N", help="the longest caption (the model's limit)")
     group.add_argument("--no-repeat-ngram", type=int, metavar="N", help="never repeat N words in a row")
     group.add_argument("--style", help="simple, compound, complex, or one of your own")
     if sampling:
         group.add_argument("--sample", action="store_true", default=None, help="sample in place of searching")
-        group.add_argument("--temperature", type=float, metavar="T")
-        group.add_argument("--top-k", type=int, metavar="K")
-        group.add_argument("--top-p", type=float, metavar="P")
-        group.add_argument("--seed", type=int, metavar="N")
+        group.add_argument(
+            "--temperature", type=float, metavar="T", help=f"higher samples more freely ({usual.temperature})"
+        )
+        group.add_argument("--top-k", type=int, metavar="K", help="sample from the K likeliest words only")
+        group.add_argument("--top-p", type=float, metavar="P", help="sample from the likeliest words that add up to P")
+        group.add_argument("--seed", type=int, metavar="N", help="make the samples repeatable")
 
 
-def decoding_options_from(arguments: argparse.Namespace) -> dict[str, Any]:
+def decoding_options_from(arguments: argparse.Namespace) -> dict[str, object]:
     """Only those that were given, checked before any model loads."""
     given = {name: getattr(arguments, name, None) for name in DecodingOptions.names()}
     options = {name: value for name, value in given.items() if value is not None}

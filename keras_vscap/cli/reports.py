@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfrecords_tools.errors import InputError
+from keras_vscap.cli.options import add_overwrite_argument
+from tfrecords_tools.files import write_text
 
 if TYPE_CHECKING:
     from keras_vscap.metrics import Report
@@ -34,6 +35,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
         "--compare", type=Path, metavar="OTHER_RESULTS", help="test the difference from another system's results"
     )
     group.add_argument("--diversity", action="store_true", help="add how varied the captions are")
+    add_overwrite_argument(parser)
 
 
 def print_report(
@@ -65,15 +67,18 @@ def print_report(
     if arguments.diversity:
         sections["diversity"] = dataclasses.asdict(report.diversity(training_captions))
 
+    if arguments.per_image:
+        lines = (
+            json.dumps({"image": image, "image_id": image_ids.get(image), "caption": results[image], **scores}) + "\n"
+            for image, scores in report.per_image().items()
+        )
+        write_text(arguments.per_image, "".join(lines), overwrite=arguments.overwrite)
     for note in notes:
         logger.warning(note)
     if arguments.json:
         print(json.dumps({**report.scores, **extra, **sections, "signature": report.signature, "notes": notes}))
     else:
         print(*_table(report.scores, extra, sections), report.signature, sep="\n")
-    # Last, so that a bad path does not cost the scores.
-    if arguments.per_image:
-        _write_per_image(arguments.per_image, report, image_ids)
     return report
 
 
@@ -93,14 +98,3 @@ def _table(
         if value is not None:
             label, style = DIVERSITY_LINES[key]
             yield f"{label:<18}{value:>8{style}}"
-
-
-def _write_per_image(path: Path, report: "Report", image_ids: Mapping[str, int | str]) -> None:
-    rows = (
-        {"image": image, "image_id": image_ids.get(image), "caption": report.results[image], **scores}
-        for image, scores in report.per_image().items()
-    )
-    try:
-        path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path} ({error.strerror}). Give --per-image another file.") from error

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from keras_vscap.cli.reports import add_report_arguments, print_report
+from tfrecords_tools.files import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.metrics.files import read_pairing
     from tfrecords_tools.captions import read_captions
 
+    inputs = [arguments.results, arguments.references, arguments.compare, arguments.training_captions]
+    check_outputs([arguments.per_image], inputs=inputs, overwrite=arguments.overwrite)
     pairing = read_pairing(arguments.results, arguments.references, subset=arguments.subset)
     training_captions = None
     if arguments.training_captions:

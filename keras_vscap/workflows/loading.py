@@ -7,15 +7,25 @@ from keras_vscap.runtime import model_file, runtime_for
 from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, local_copy
+from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, Manifest
+from tfrecords_tools.photos import find_photos
 
 ModelSource: TypeAlias = PhotoCaptioner | PathLike
 Models: TypeAlias = ModelSource | Sequence[ModelSource] | None  # None is the shipped default
 
 
 def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCaptioner:
-    """Takes a run folder, a `.keras` file, an export or a shipped model's name. A list makes an ensemble.
+    """Opens a model of any kind. A TFLite or ONNX file loads no TensorFlow.
 
-    `backbone` is a local copy of a Keras model's backbone. A model that is open already is returned as it is.
+    Args:
+        model: A run folder, a `.keras` file, an export, a shipped model's name, or a model that is open already.
+            A list makes an ensemble, and None is the shipped default.
+        backbone: A folder with a copy of a Keras model's backbone.
+
+    Example:
+        ```python
+        keras_vscap.load_model("mobile").caption(["dog.jpg"])
+        ```
     """
     sources = _sources(model)
     if not sources:
@@ -31,11 +41,18 @@ def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCap
     return captioner
 
 
-def model_files(model: Models) -> Iterator[PathLike]:
+def model_files(model: Models, *, backbone: str | None = None) -> Iterator[PathLike | None]:
     """The inputs, for `check_outputs`, of work with this model. It is not loaded."""
+    yield backbone
     for source in _sources(model):
         if path := source.source if isinstance(source, PhotoCaptioner) else source:
             yield from model_file.files_of(path)
+
+
+def data_files(manifest: Manifest) -> Iterator[PathLike]:
+    """Likewise for a data set: its own files and its photos, but not what a user keeps beside them."""
+    yield from (manifest.folder / MANIFEST_NAME, manifest.folder / SHARD_FOLDER, *manifest.folder.glob("labels-*.json"))
+    yield from find_photos([manifest.photos] if manifest.photos else [])
 
 
 def _sources(model: Models) -> list[ModelSource]:

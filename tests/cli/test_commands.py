@@ -50,7 +50,7 @@ def test_a_bad_photo_stops_nothing_and_files_are_not_replaced_unasked(vscap, run
     rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
     assert rows == [["image", "caption"], ["'=1+1 狗.PNG", "A red ball on snow"]]
 
-    status, _, err = vscap("caption", ".", "--model", run, "--txt")
+    status, _, err = vscap("caption", ".", "--model", run, "--csv", "out.csv")
     assert status == 1 and "--overwrite" in err
 
 

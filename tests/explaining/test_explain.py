@@ -129,7 +129,7 @@ def test_the_experiment_counts_what_explain_does(run, data, pictures):
         (["--attributes", "0"], "at least 1"),
         (["--out", "figure.doc"], "no figure format"),
         (["--out", "nowhere/figure.png"], "no folder"),
-        (["--out", "photo.png"], "would replace the photo"),
+        (["--out", "photo.png"], "would replace an input, photo.png"),
     ],
 )
 def test_a_mistake_is_one_line(vscap, run, pictures, tmp_path, monkeypatch, arguments, cause):

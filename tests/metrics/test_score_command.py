@@ -91,7 +91,7 @@ def test_every_option_at_once(vscap_score, tmp_path):
     rows = [json.loads(line) for line in (tmp_path / "each.jsonl").read_text().splitlines()]
     assert {row["image"]: row["caption"] for row in rows} == TEXTS
 
-    table = " ".join(vscap_score(ROWS, *options).split())
+    table = " ".join(vscap_score(ROWS, *options, "--overwrite").split())
     assert "ROUGE-L 100.00 [100.00, 100.00] +100.00" in table
     assert "Novel captions 66.7%" in table
 
