@@ -76,8 +76,8 @@ def check_outputs(
     present = [path for path in named.values() if os.path.lexists(path)]
     if at_risk := {_identity(path): path for path in present if path.exists()}:
         for file in _files_in(inputs):
-            if path := at_risk.get(_identity(file)):
-                raise InputError(f"Writing {path} would replace an input, {file}. Choose another name.")
+            if output := at_risk.get(_identity(file)):
+                raise InputError(f"Writing {output} would replace an input, {file}. Choose another name.")
     if present and not overwrite:
         raise InputError(f"{some_of(present)} would be replaced. Choose another name, or add --overwrite.")
 

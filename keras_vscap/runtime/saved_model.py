@@ -69,26 +69,27 @@ class SavedModelCaptioner(ExportedCaptioner):
 
 
 def served_candidates(
-    predict: Predict, photos: Sequence[Photo], style: object
+    predict: Predict, photos: Sequence[Photo], style: object, batch_size: int = PHOTOS_AT_ONCE
 ) -> Iterator[list[Candidate] | InputError]:
-    for start in range(0, len(photos), PHOTOS_AT_ONCE):
-        yield from _batch_candidates(predict, photos[start : start + PHOTOS_AT_ONCE], style)
+    """Where a batch fails, its photos are tried one by one, so that only a bad one goes without a caption."""
+    for start in range(0, len(photos), batch_size):
+        batch = photos[start : start + batch_size]
+        one_by_one = served_candidates(predict, batch, style, batch_size=1)
+        try:
+            files = [servable_bytes(photo) for photo in batch]
+        except InputError as error:
+            yield from one_by_one if len(batch) > 1 else [error]
+            continue
+        styles = {"style": [str(style).encode()] * len(files)} if style else {}
+        try:
+            outputs = predict("styled" if style else "serving_default", {"image_bytes": files} | styles)
+        except BatchFailed as error:
+            yield from one_by_one if len(batch) > 1 else [_failure(batch[0], f"It may be damaged. {error}")]
+        else:
+            yield from _read_outputs(outputs, batch)
 
 
-def _batch_candidates(predict: Predict, photos: Sequence[Photo], style: object) -> list[list[Candidate] | InputError]:
-    """If the batch fails, each photo is tried alone, so that only a bad one goes without a caption."""
-    try:
-        inputs = {"image_bytes": list(map(servable_bytes, photos))}
-    except InputError as error:
-        return _each_alone(predict, photos, style) if len(photos) > 1 else [error]
-    if style:
-        inputs["style"] = [str(style).encode()] * len(photos)
-    try:
-        outputs = predict("styled" if style else "serving_default", inputs)
-    except BatchFailed as error:
-        if len(photos) > 1:
-            return _each_alone(predict, photos, style)
-        return [_failure(photos[0], f"It may be damaged. {error}")]
+def _read_outputs(outputs: Outputs, photos: Sequence[Photo]) -> list[list[Candidate] | InputError]:
     try:
         rows = zip(photos, outputs["caption"], outputs["score"], outputs["error"], strict=True)
         return [
@@ -97,10 +98,6 @@ def _batch_candidates(predict: Predict, photos: Sequence[Photo], style: object) 
         ]
     except (KeyError, ValueError, TypeError, AttributeError) as error:
         raise InputError("The answer is not a keras-vscap export's. Check the server's model.") from error
-
-
-def _each_alone(predict: Predict, photos: Sequence[Photo], style: object) -> list[list[Candidate] | InputError]:
-    return [found for photo in photos for found in _batch_candidates(predict, [photo], style)]
 
 
 def _failure(photo: Photo, why: str) -> InputError:

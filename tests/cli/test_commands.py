@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from keras_vscap.runtime.model_file import files_of
 from tests.backbones import write_backbone
 
 SCORES = ["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr"]
@@ -35,6 +36,7 @@ def test_caption_and_evaluate_agree_and_the_model_has_learnt(vscap, run, data, p
 def test_the_run_folder(run):
     names = {path.name for path in run.glob("[!.]*")}
     assert names == {"model.keras", "settings.json", "history.json", "summary.json", "curves.png"}
+    assert {run / name for name in names} <= set(files_of(run))  # so no output can replace them
     history = json.loads((run / "history.json").read_text())
     assert json.loads((run / "summary.json").read_text())["val_CIDEr"] == max(logs["val_CIDEr"] for logs in history)
     assert json.loads((run / "settings.json").read_text())["learning_rate"] == 0.02
