@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,10 @@ from tfrecords_tools.captions import Caption
 from tfrecords_tools.captions.names import CAPTION_NUMBER, is_photo_name, loose_name, photos_under, tidy_name
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import as_path
+
+# COCO's photos are named for their ids: 000000000042.jpg, or COCO_val2014_000000000042.jpg.
+_COCO_NAME = re.compile(r"(?:coco_[a-z]+\d+_)?(\d{12})")
+_UPLOAD_PREFIX = re.compile(r"(?!(?:19|20)\d{6})[0-9a-f]{8}-")  # Label Studio's, which is no date.
 
 
 class ImageIndex:
@@ -35,7 +40,24 @@ class ImageIndex:
             return found
         # The list may say more than the captions do, but train/1.jpg is never test/1.jpg.
         shorter = {image for alias in loose for image in self._by_alias.get(alias, ())}
-        return {image for image in shorter if self._aliases(image)[0] in loose}
+        return {image for image in shorter if self._aliases(image)[0] in loose} or self._numbered(name)
+
+    def _numbered(self, name: str) -> set[str]:
+        """An id stands for the photo that is named for it, and one COCO name for another."""
+        images = self._by_number.get(_number_in(name), set())
+        return {
+            image for image in images if name.isdecimal() or image.isdecimal() or _is_coco(name) and _is_coco(image)
+        }
+
+    @cached_property
+    def _by_number(self) -> dict[str | None, set[str]]:
+        index: dict[str | None, set[str]] = defaultdict(set)
+        for image, image_id in self._ids.items():
+            # A file that states an id knows better than the name does.
+            number = _number_in(image) if image_id is None else _number_in(str(image_id))
+            if number is not None:
+                index[number].add(image)
+        return index
 
     @staticmethod
     def _aliases(name: str) -> list[str]:
@@ -43,6 +65,21 @@ class ImageIndex:
         parts = loose_name(name).split("/")
         tails = ["/".join(parts[start:]) for start in range(len(parts))]
         return tails + [posixpath.splitext(tail)[0] for tail in tails if is_photo_name(tail)]
+
+
+def _stem(name: str) -> str:
+    stem = posixpath.basename(loose_name(name))
+    return posixpath.splitext(stem)[0] if is_photo_name(stem) else stem
+
+
+def _is_coco(name: str) -> bool:
+    return bool(_COCO_NAME.fullmatch(_stem(name)))
+
+
+def _number_in(name: str) -> str | None:
+    stem = _stem(name)
+    digits = coco[1] if (coco := _COCO_NAME.fullmatch(stem)) else stem
+    return (digits.lstrip("0") or "0") if digits.isdecimal() else None
 
 
 class PhotoFolder:
@@ -59,7 +96,7 @@ class PhotoFolder:
         with suppress(OSError):  # an overlong name
             if (self.folder / relative).is_file():
                 return self.folder / relative
-        matches = self._by_loose_name.get(loose_name(relative), [])
+        matches = self._by_loose_name.get(loose_name(relative)) or self._by_upload_name.get(loose_name(relative), [])
         if len(matches) > 1:
             raise InputError(f"{name} could be {some_of(matches)}. Write its name in full.")
         if not matches:
@@ -77,10 +114,26 @@ class PhotoFolder:
         return path.as_posix()
 
     @cached_property
+    def photos(self) -> list[Path]:
+        return photos_under(self.folder)
+
+    @cached_property
     def _by_loose_name(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
-        for photo in photos_under(self.folder):
+        for photo in self.photos:
             name = loose_name(photo.relative_to(self.folder).as_posix())
             index[name].append(photo)
             index[name.rpartition(".")[0]].append(photo)
+        return index
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[Path]]:
+        """Label Studio keeps "my dog (2).jpg" as 0a1b2c3d-my_dog_2.jpg, which is read as my_dog_2.jpg."""
+        index = defaultdict(list)
+        for photo in self.photos:
+            name = loose_name(photo.name)
+            if prefix := _UPLOAD_PREFIX.match(name):
+                index[name[prefix.end() :]].append(photo)
+            elif photo.parent == self.folder:
+                index[re.sub(r"[^-\w.]", "", name.replace(" ", "_"))].append(photo)
         return index

@@ -69,7 +69,7 @@ def test_options_name_keys(read):
     records = [{"bild": "a.jpg", "satz": "Hund", "ton": "dry"}, {"bild": "b.jpg", "satz": "Katze"}]
     file = read(records, image="bild", caption="satz", style="ton")
     assert file.captions == [Caption("a.jpg", "Hund", style="dry"), Caption("b.jpg", "Katze")]
-    with pytest.raises(InputError, match="--style-column tone is not among the keys: bild, satz, ton"):
+    with pytest.raises(InputError, match="--style-column tone is not among the columns: bild, satz, ton"):
         read(records, image="bild", caption="satz", style="tone")
 
 

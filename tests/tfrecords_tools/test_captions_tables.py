@@ -110,7 +110,7 @@ def test_empty_captions_can_be_kept(read):
         ("image,de,en\na.jpg,Ein Hund,A dog\n", "columns de, en. Choose one with --caption-column"),
         ("image,text,description\na.jpg,A dog,A pet\n", "columns text, description"),
         ("a.jpg,A dog, running\n", "columns 2, 3"),
-        ("image,width\na.jpg,640\n", "no caption column in line 1: 'image', 'width'"),
+        ("image,width\na.jpg,640\n", "no caption among the columns image, width"),
         ("image,caption\na.jpg,\nb.jpg,\nc.jpg,Hi\n", "2 of 3 entries.*line 2.*\nLooked for .* column image"),
         ("image,caption,split\na.jpg,Hi,fold1\n", "'fold1' is not train, val or test"),
         ("image,caption\n", "no captions found"),

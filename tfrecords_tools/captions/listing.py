@@ -3,8 +3,10 @@
 import json
 import os
 
-from tfrecords_tools.captions.entries import Caption, Entry, Source, collect
+from tfrecords_tools.captions.columns import Columns
+from tfrecords_tools.captions.entries import Caption, collect
 from tfrecords_tools.captions.json_files import looks_like_json
+from tfrecords_tools.captions.records import Record, Source
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import as_path
@@ -20,7 +22,10 @@ def read_photo_list(path: str | os.PathLike[str]) -> list[Caption]:
             photos = [(image["file_name"], image.get("id")) for image in json.loads(text)["images"]]
         else:
             photos = [(line, None) for line in text.split("\n") if line.strip()]
-        entries = [Entry(f"photo {n}", name, "", "test", image_id=id_) for n, (name, id_) in enumerate(photos, 1)]
-        return collect(Source("photo list", LOOKED_FOR, entries), keep_empty=True).captions
+        records = [
+            Record(f"photo {number}", {"image": name, "image_id": image_id, "caption": "", "split": "test"})
+            for number, (name, image_id) in enumerate(photos, 1)
+        ]
+        return collect(Source("photo list", records), Columns(), keep_empty=True).captions
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a list of photos. Looked for {LOOKED_FOR}.") from error

@@ -13,14 +13,26 @@ PHOTO_SUFFIXES = (
 )
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-CAPTION_NUMBER = re.compile(r"#\d+$")  # Flickr token files write "photo.jpg#3".
+CAPTION_NUMBER = re.compile(r"#(?<=\S#)([a-z]+#)?\d+$")  # Token files write "photo.jpg#3" or "photo.jpg#en#3".
 
 
 def is_photo_name(name: str) -> bool:
     return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def names_photo(cell: str) -> bool:
+    return is_photo_name(CAPTION_NUMBER.sub("", cell.strip()))
+
+
+def is_url(cell: str) -> bool:
+    return "://" in cell and len(cell.split()) == 1
+
+
+def is_identifier(cell: str) -> bool:
+    return len(cell.split()) == 1 and cell.isascii() and any(map(str.isdigit, cell))
 
 
 def tidy_name(name: str) -> str:
@@ -42,7 +54,11 @@ def split_called(name: str) -> str | None:
 
 def photos_under(folder: Path) -> list[Path]:
     """The photos in a folder and its subfolders, sorted, without hidden files and folders."""
-    photos = []
+    return [file for file in files_under(folder) if is_photo_name(file.name)]
+
+
+def files_under(folder: Path) -> list[Path]:
+    found = []
     visited = set()
     for parent, subfolders, files in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -51,5 +67,5 @@ def photos_under(folder: Path) -> list[Path]:
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        photos += [here / name for name in files if is_photo_name(name) and not name.startswith(".")]
-    return sorted(photos)
+        found += [here / name for name in files if not name.startswith(".")]
+    return sorted(found)

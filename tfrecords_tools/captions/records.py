@@ -1,70 +1,54 @@
-"""Turns JSON objects into entries, whichever JSON format they came in."""
+"""The one shape that every format is turned into: records, each with a value for each named column."""
 
-import reprlib
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from typing import Any
+import ast
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
-from tfrecords_tools.captions.columns import USUAL_NAMES, Columns, find_columns, named_columns
-from tfrecords_tools.captions.entries import Entry, Fault
-from tfrecords_tools.errors import InputError, some_of
-
-Placed = tuple[str, Any]  # A JSON value, after its place in the file.
-
-
-def record_entries(records: Iterable[Placed], columns: Columns) -> Iterator[Entry | Fault]:
-    """An entry for each caption of each object. A record that is already a fault passes through."""
-    shapes: set[tuple[str, ...]] = set()
-    for place, record in records:
-        if isinstance(record, dict):
-            shapes.add(tuple(record))
-            yield from _entries(place, record, columns)
-        elif isinstance(record, Fault):
-            yield record
-        else:
-            yield Fault(place, f"{reprlib.repr(record)} is not an object")
-    # A single record may lack a key that an option names, but not all of them.
-    keys = sorted({key for shape in shapes for key in shape})
-    for role, wanted in vars(columns).items():
-        if wanted and not named_columns(wanted, keys):
-            raise InputError(f"--{role}-column {wanted} is not among the keys: {some_of(keys, 20)}.")
+# Where an object keeps its text: Karpathy's sentences, Label Studio's answers, Hugging Face's images and others.
+_TEXT_KEYS = ("raw", "caption", "text", "sentence", "path", "file_name", "url")
+_PYTHON_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 
 
-@lru_cache(maxsize=256)
-def keys_by_role(keys: tuple[str, ...], columns: Columns) -> dict[str, list[str]]:
-    """The keys that play each role. A role that no key plays is left out."""
-    roles = {}
-    for role in USUAL_NAMES:
-        wanted = getattr(columns, role, None)
-        if (not wanted or named_columns(wanted, keys)) and (found := find_columns(role, keys, columns)):
-            roles[role] = [keys[index] for index in found]
-    return roles
+class Record(NamedTuple):
+    """One row of a table, or one JSON object."""
+
+    place: str  # Such as "line 12".
+    values: Mapping[str, object]
+    fault: str = ""  # Why the reader could not take it apart.
+    overflow: str = ""  # The last column, if it took in surplus cells.
+    folder: str = ""  # What its photo's name is relative to.
 
 
-def _entries(place: str, record: dict[str, Any], columns: Columns) -> Iterator[Entry | Fault]:
-    keys = keys_by_role(tuple(record), columns)
-    for role in ("image", "caption"):
-        if role not in keys:
-            yield Fault(place, f"no {role} among the keys {some_of(record, 10)}")
-            return
-    values = {role: record[names[0]] for role, names in keys.items()}
-    image = values["image"]
-    if isinstance(image, dict):  # Hugging Face writes an image as {"bytes": ..., "path": ...}.
-        image = image.get("path")
-    texts = [text for key in keys["caption"] for text in _texts(record[key]) if text is not None]
-    for text in texts or [""]:
-        yield Entry(place, image, text, values.get("split"), values.get("style"), values.get("image_id"))
+class Source(NamedTuple):
+    format: str
+    records: list[Record]
 
 
-def _texts(value: Any) -> list[Any]:
-    """One caption or a list of them; each is a string, or an object such as Karpathy's sentences."""
-    items = value if isinstance(value, list) else [value]
-    return [_sentence(item) if isinstance(item, dict) else item for item in items]
+def items_in(value: object) -> list[object]:
+    """The captions or names that one value holds: itself, or those of a list or an object."""
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, list):
+        return [item for element in value for item in items_in(element)]
+    if isinstance(value, dict):
+        if key := next((key for key in _TEXT_KEYS if key in value), None):
+            return items_in(value[key])
+        return [" ".join(map(str, value["tokens"])) if isinstance(value.get("tokens"), list) else value]
+    return [] if value is None or value != value else [value]  # pandas writes NaN for an empty cell.
 
 
-def _sentence(sentence: dict[str, Any]) -> Any:
-    for key in ("raw", "caption", "text"):
-        if key in sentence:
-            return sentence[key]
-    tokens = sentence.get("tokens")
-    return " ".join(map(str, tokens)) if isinstance(tokens, list) else sentence
+def parse_cell(cell: str) -> object:
+    """Hugging Face, pandas and Label Studio write a list into one cell as JSON, or as Python or NumPy prints it."""
+    text = cell.strip()
+    if text.startswith(('["', "['", "[{", '{"', "{'", "[]")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            # NumPy writes no commas, and Python would run the strings together.
+            if "".join(_PYTHON_STRING.sub("", text).split()) == "[]":
+                return [ast.literal_eval(string) for string in _PYTHON_STRING.findall(text)]
+            return ast.literal_eval(text)
+    return cell

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfrecords_tools.captions.names import CAPTION_NUMBER, is_photo_name
+from tfrecords_tools.captions.names import names_photo
 from tfrecords_tools.errors import InputError
 
 MAX_LINE_CHARACTERS = 1_000_000
@@ -17,10 +17,6 @@ MAX_LINE_CHARACTERS = 1_000_000
 class Row(NamedTuple):
     line: int
     cells: list[str]
-
-
-def names_photo(cell: str) -> bool:
-    return is_photo_name(CAPTION_NUMBER.sub("", cell.strip()))
 
 
 def split_rows(text: str, separator: str) -> Iterator[Row]:
