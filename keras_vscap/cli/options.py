@@ -2,12 +2,15 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from dataclasses import fields
 
 from keras_vscap.decoding.options import DecodingOptions
 from tfrecords_tools.captions import Columns
 
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+ROLES = tuple(column.name for column in fields(Columns))
+RESULT_ROLES = ("image", "caption")
 MODEL_HELP = "a run folder, a .keras file, an exported model or a shipped one's name"
 
 
@@ -16,14 +19,16 @@ def one_line(text: str) -> str:
     return CONTROLS.sub(" ", text)
 
 
-def add_column_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("columns with unusual names")
-    for column in fields(Columns):
-        group.add_argument(f"--{column.name}-column", metavar="NAME", help=f"the name of the {column.name} column")
+def add_column_arguments(
+    parser: argparse.ArgumentParser, roles: Sequence[str] = ROLES, *, prefix: str = "", file: str = "the caption file"
+) -> None:
+    group = parser.add_argument_group(f"columns of {file}, where they are not found by themselves")
+    for role in roles:
+        group.add_argument(f"--{prefix}{role}-column", metavar="NAME", help=f"the {role} column's name or number")
 
 
-def columns_from(arguments: argparse.Namespace) -> Columns:
-    return Columns(**{column.name: getattr(arguments, f"{column.name}_column") for column in fields(Columns)})
+def columns_from(arguments: argparse.Namespace, prefix: str = "") -> Columns:
+    return Columns(**{role: getattr(arguments, f"{prefix}{role}_column", None) for role in ROLES})
 
 
 def add_model_argument(parser: argparse.ArgumentParser) -> None:

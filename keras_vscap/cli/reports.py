@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_vscap.cli.options import add_overwrite_argument
+from keras_vscap.cli.options import RESULT_ROLES, add_column_arguments, add_overwrite_argument, columns_from
 from tfrecords_tools.files import write_text
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--diversity", action="store_true", help="add how varied the captions are")
     add_overwrite_argument(parser)
+    add_column_arguments(parser, RESULT_ROLES, prefix="compare-", file="OTHER_RESULTS")
 
 
 def print_report(
@@ -52,7 +53,8 @@ def print_report(
     from keras_vscap.metrics.files import read_rival
 
     image_ids, extra = image_ids or {}, {name: float(value) for name, value in (extra or {}).items()}
-    rival = read_rival(arguments.compare, references, image_ids) if arguments.compare else None
+    rival_columns = columns_from(arguments, "compare_")
+    rival = read_rival(arguments.compare, references, image_ids, rival_columns) if arguments.compare else None
     scorer = Scorer(references)
     report = scorer.score(results, meteor=not arguments.no_meteor)
 

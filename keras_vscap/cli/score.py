@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from keras_vscap.cli.options import RESULT_ROLES, add_column_arguments, columns_from
 from keras_vscap.cli.reports import add_report_arguments, print_report
 from tfrecords_tools.files import check_outputs
 
@@ -20,19 +21,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="report diversity, with the share of captions that are not in this caption file",
     )
+    add_column_arguments(parser, RESULT_ROLES, file="RESULTS")
+    add_column_arguments(parser, prefix="reference-", file="REFERENCES and --training-captions")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_vscap.metrics.files import read_pairing
-    from tfrecords_tools.captions import read_captions
+    from keras_vscap.metrics.files import read_pairing, read_references
 
     inputs = [arguments.results, arguments.references, arguments.compare, arguments.training_captions]
     check_outputs([arguments.per_image], inputs=inputs, overwrite=arguments.overwrite)
-    pairing = read_pairing(arguments.results, arguments.references, subset=arguments.subset)
+    reference_columns = columns_from(arguments, "reference_")
+    pairing = read_pairing(
+        arguments.results,
+        arguments.references,
+        subset=arguments.subset,
+        columns=columns_from(arguments),
+        reference_columns=reference_columns,
+    )
     training_captions = None
     if arguments.training_captions:
         arguments.diversity = True
-        captions = read_captions(arguments.training_captions).captions
+        captions = read_references(arguments.training_captions, reference_columns).captions
         training_captions = [caption.text for caption in captions if caption.split in (None, "train")]
     print_report(
         arguments, pairing.results, pairing.references, training_captions=training_captions, image_ids=pairing.image_ids

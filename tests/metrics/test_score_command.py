@@ -4,6 +4,7 @@ import json
 import pytest
 
 from keras_vscap.cli import score
+from keras_vscap.metrics.files import without_marks
 from keras_vscap.metrics.report import METRICS
 from tfrecords_tools.errors import InputError
 
@@ -105,3 +106,89 @@ def test_a_rival_must_cover_the_same_images(vscap_score, tmp_path):
 def test_an_unwritable_file_is_named(vscap_score):
     with pytest.raises(InputError, match="Cannot write nowhere"):
         vscap_score(ROWS, "--per-image=nowhere/each.jsonl")
+
+
+GUESSES = {"dog.jpg": "a dog runs", "cat.jpg": "a cat on a mat", "7.jpg": "birds fly away"}
+PLAIN = [{"image": name, "caption": text} for name, text in GUESSES.items()]
+
+
+def both(truth, result):
+    return [{"image": name, truth: TEXTS[name], "prompt": "Say it all.", result: GUESSES[name]} for name in TEXTS]
+
+
+@pytest.mark.parametrize(
+    ("truth", "result"),
+    [
+        ("caption", "generated_caption"),
+        ("captions", "prediction"),
+        ("ground_truth_caption", "Predicted Caption"),
+        ("reference", "caption"),
+        ("gt", "blip"),
+        ("answer", "model_output"),
+        ("label", "text"),
+        ("text", "hyp"),
+    ],
+)
+def test_the_ground_truth_is_not_scored_as_the_result(vscap_score, truth, result):
+    expected = vscap_score(PLAIN, "--json")
+    assert vscap_score(both(truth, result), "--json") == expected and expected["CIDEr"] < 900
+
+
+def test_one_file_can_hold_results_and_references(vscap_score):
+    dictionaries = {"gts": {n: [text] for n, text in TEXTS.items()}, "res": {n: [text] for n, text in GUESSES.items()}}
+    for file in (both("caption", "prediction"), both("ground_truth", "generated"), dictionaries):
+        assert vscap_score(file, "--json", references=file) == vscap_score(PLAIN, "--json")
+
+
+def test_each_file_has_the_options_that_its_errors_advise(vscap_score):
+    file = both("caption", "blip")
+    with pytest.raises(InputError, match="columns caption, blip. Choose one with --caption-column"):
+        vscap_score(file)
+    assert vscap_score(file, "--caption-column=blip", "--json") == vscap_score(PLAIN, "--json")
+
+    with pytest.raises(InputError, match="Choose one with --compare-caption-column"):
+        vscap_score(file, "--caption-column=blip", "--compare=results.json")
+    options = ["--caption-column=blip", "--compare=results.json", "--compare-caption-column=caption", "--json"]
+    assert vscap_score(file, *options)["comparison"]["ROUGE-L"]["difference"] < 0
+
+    with pytest.raises(InputError, match="Choose one with --reference-caption-column"):
+        vscap_score(ROWS, references=both("en", "de"))
+    report = vscap_score(ROWS, "--reference-caption-column=en", "--json", references=both("en", "de"))
+    assert report["ROUGE-L"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "<start> {} <end>",
+        "startseq {} endseq",
+        "<s>{}</s><pad>",
+        "[CLS] {} [SEP]",
+        "{}<|im_end|>",
+        "sos {} eos",
+        "{} end",
+    ],
+)
+def test_start_and_end_marks_cost_nothing(vscap_score, caplog, form):
+    def marked(rows):
+        return [row | {"caption": form.format(row["caption"])} for row in rows]
+
+    expected = vscap_score(PLAIN, "--json")
+    assert vscap_score(marked(PLAIN), "--json") == expected and "removed start and end marks from 3" in caplog.text
+    assert vscap_score(marked(PLAIN), "--json", references=marked(ROWS)) == expected
+
+
+def test_words_that_only_look_like_marks_stay():
+    texts = ["start of a race", "a dead end", "a sign says SOS"]
+    assert without_marks(texts) == texts
+
+
+def test_a_result_id_finds_the_photo_that_is_named_for_it(vscap_score):
+    references = [{"image": f"val2014/COCO_val2014_{n:012}.jpg", "caption": t} for n, t in enumerate(TEXTS.values(), 7)]
+    assert vscap_score(COCO["annotations"], "--json", references=references)["BLEU-4"] == pytest.approx(100)
+
+
+def test_an_image_with_only_rejected_references_is_not_scored(vscap_score, caplog):
+    annotations = [row | {"is_rejected": row["image_id"] == 7} for row in COCO["annotations"]]
+    report = vscap_score(COCO["annotations"], "--json", references=COCO | {"annotations": annotations})
+    assert report["signature"].startswith("images:2|") and "Not scoring dog.jpg" in caplog.text
