@@ -2,14 +2,17 @@
 
 import io
 import os
-import warnings
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from tfrecords_tools.captions.names import photos_under
 from tfrecords_tools.errors import InputError, some_of
@@ -18,6 +21,7 @@ from tfrecords_tools.files import as_path, is_local
 Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
 MAX_PIXELS = 250_000_000
+MAX_SIDE = 65_535  # JPEG's own limit. Resizing takes memory by the side, however thin the photo.
 # Pillow knows many more, and hands some of them (EPS) to other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 # Shrinking on the cheap stops at this multiple of the target, where the result is all but the same.
@@ -33,10 +37,6 @@ _TURN_UPRIGHT = {
 }
 
 pillow_heif.register_heif_opener()
-# Pillow warns at its own limit and refuses at twice that, which is less than a 200-megapixel phone takes.
-if Image.MAX_IMAGE_PIXELS:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def load_photo(photo: Photo, size: int) -> np.ndarray:
@@ -67,7 +67,7 @@ def _open(photo: Photo, size: int | None) -> Image.Image:
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(f"{name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down.") from error
+        raise InputError(f"{name} is too large. {error} Scale it down.") from error
     except MemoryError as error:
         raise InputError(f"{name} does not fit in memory. Scale it down.") from error
     except UnidentifiedImageError as error:
@@ -83,11 +83,31 @@ def open_bytes(photo: str | os.PathLike[str] | bytes) -> io.BytesIO | io.Buffere
     if isinstance(photo, bytes):
         return io.BytesIO(photo)
     path = as_path(photo)
-    return path.open("rb") if is_local(path) and not path.is_fifo() else io.BytesIO(path.read_bytes())
+    if not is_local(path):
+        return io.BytesIO(path.read_bytes())
+    mode = path.stat().st_mode
+    if stat.S_ISREG(mode):
+        return path.open("rb")
+    # The shell's pipes, /dev/stdin and <(...), have a writer. A pipe in a folder may never get one.
+    if stat.S_ISFIFO(mode) and os.fspath(path).startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
+        return io.BytesIO(path.read_bytes())
+    raise InputError(f"{path} is a folder, a pipe or a device, not a photo. Give a file.")
+
+
+def _read_header(file: BinaryIO) -> Image.Image:
+    try:
+        return Image.open(file, formats=FORMATS)
+    except Image.DecompressionBombError:
+        # Pillow's guard is the whole process's, and stops short of a 200-megapixel phone. Its readers have none.
+        for reader in (JpegImageFile, PngImageFile, pillow_heif.HeifImageFile):
+            file.seek(0)
+            with suppress(SyntaxError):  # another format
+                return reader(file)
+        raise
 
 
 def _from_file(file: BinaryIO, size: int | None) -> Image.Image:
-    image = Image.open(file, formats=FORMATS)
+    image = _read_header(file)
     _check_size(image)
     draft = None
     if image.format in ("JPEG", "MPO"):
@@ -100,8 +120,10 @@ def _from_file(file: BinaryIO, size: int | None) -> Image.Image:
 
 
 def _check_size(image: Image.Image) -> None:
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
+    if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
+        raise Image.DecompressionBombError(
+            f"{image.width:,} × {image.height:,} is over the limit of {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} a side."
+        )
 
 
 def _as_shown(

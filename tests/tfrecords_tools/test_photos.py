@@ -1,4 +1,7 @@
 import io
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -112,6 +115,44 @@ def test_other_formats_missing_files_and_the_pixel_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(photos, "MAX_PIXELS", 1000)
     with pytest.raises(InputError, match="limit of 1,000 pixels"):
         load_photo(encoded(PICTURE, "PNG"), 16)
+
+
+@pytest.mark.parametrize("size", [(1, 70_000), (70_000, 1)])
+def test_a_thin_photo_is_refused_before_it_is_decoded(size):
+    with pytest.raises(InputError, match="65,535 a side"):
+        load_photo(encoded(Image.new("L", size), "PNG")[:60], 16)
+
+
+def test_importing_leaves_pillows_guard_alone():
+    code = """
+import warnings
+from PIL import Image
+before = Image.MAX_IMAGE_PIXELS
+import tfrecords_tools.photos
+assert Image.MAX_IMAGE_PIXELS == before and "DecompressionBomb" not in str(warnings.filters)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_phones_formats_are_read_past_pillows_guard(monkeypatch):
+    *phones, other = (encoded(PICTURE, format) for format in ("JPEG", "PNG", "HEIF", "BMP"))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert all(distance(open_photo(data), PICTURE) < 4 for data in phones)
+    with pytest.raises(InputError, match="too large"):
+        load_photo(other, 16)
+
+
+def test_special_files_are_refused_but_the_shells_pipes_are_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe.jpg")
+    (tmp_path / "device.jpg").symlink_to(os.devnull)
+    for path in (tmp_path / "pipe.jpg", tmp_path / "device.jpg", tmp_path):
+        with pytest.raises(InputError, match=f"{path.name} is a folder, a pipe or a device"):
+            load_photo(path, 16)
+    reading, writing = os.pipe()
+    os.write(writing, encoded(PICTURE, "JPEG"))
+    os.close(writing)
+    assert distance(open_photo(f"/dev/fd/{reading}"), PICTURE) < 4
+    os.close(reading)
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG"])

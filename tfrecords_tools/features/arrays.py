@@ -23,7 +23,7 @@ def scan_arrays(
     folder: Path, wanted: Container[str], advance: Callable[[int], object]
 ) -> Iterator[tuple[str, Place | InputError]]:
     """Finds the wanted files, and reads only their arrays' headers."""
-    paths = sorted(path for path in folder.rglob("[!.]*") if path.suffix in SUFFIXES)
+    paths = sorted(path for path in folder.rglob("[!.]*") if path.suffix in SUFFIXES and path.is_file())
     if not paths:
         raise InputError(f"{folder} holds no .npz or .npy files. Give a folder that does, or the TSV files themselves.")
     for path in paths:
