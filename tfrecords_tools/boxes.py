@@ -4,7 +4,6 @@ import json
 import logging
 import reprlib
 from collections.abc import Sequence
-from typing import Any
 
 from tfrecords_tools.captions import Caption
 from tfrecords_tools.captions.text import read_text
@@ -50,7 +49,7 @@ def read_boxes(path: PathLike, captions: Sequence[Caption], most: int) -> Boxes:
     return boxes
 
 
-def _checked(listed: Any, most: int, place: str) -> list[list[float]]:
+def _checked(listed: object, most: int, place: str) -> list[list[float]]:
     if not isinstance(listed, list) or not all(map(_is_four_numbers, listed)):
         raise InputError(f"{place} has {reprlib.repr(listed)}, which is not a list of boxes. {FORM}")
     if len(listed) > most:
@@ -61,6 +60,7 @@ def _checked(listed: Any, most: int, place: str) -> list[list[float]]:
     return [list(map(float, box)) for box in listed]
 
 
-def _is_four_numbers(box: Any) -> bool:
-    is_four = isinstance(box, list) and len(box) == 4
-    return is_four and all(type(value) in (int, float) and abs(value) < MAX_COORDINATE for value in box)
+def _is_four_numbers(box: object) -> bool:
+    if not isinstance(box, list) or len(box) != 4:
+        return False
+    return all(type(value) in (int, float) and abs(value) < MAX_COORDINATE for value in box)

@@ -1,11 +1,11 @@
 """Bottom-up attention's TSV: image_id, image_w, image_h, num_boxes, and base64 of float32 boxes and features."""
 
+import binascii
 from collections.abc import Callable, Container, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pybase64
 
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.features.places import MAX_IMAGE_BYTES, Place, digest_of, key_of
@@ -56,7 +56,7 @@ def _shape(line: bytes) -> tuple[int, int]:
 
 def _read(line: bytes) -> tuple[np.ndarray, np.ndarray]:
     sides, count, *encoded = _fields(line)
-    boxes, vectors = (np.frombuffer(pybase64.b64decode(text, validate=True), FLOAT) for text in encoded)
+    boxes, vectors = (np.frombuffer(binascii.a2b_base64(text, strict_mode=True), FLOAT) for text in encoded)
     if not (sides > 0).all() or not np.isfinite(boxes).all():
         raise ValueError("its size or boxes are not a photo's")
     return vectors.reshape(count, -1), (boxes.reshape(count, 4) / sides).clip(0, 1)
