@@ -15,6 +15,7 @@ MANIFEST_NAME = "manifest.json"
 SHARD_FOLDER = "shards"
 SPLITS = ("train", "val", "test")
 IMPORTED = "imported"  # the kind of regions that no encoder here can compute
+BOXES_MARK = "+"  # in a digest, between that of the photo and that of its own boxes
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Entry:
     captions: list[str]
     styles: list[str]  # one for each caption, empty where it has none
     digest: str  # of the bytes that the features came from
+
+    @property
+    def photo(self) -> str:
+        """The digest of the photo alone, which its copies share."""
+        return self.digest.partition(BOXES_MARK)[0]
 
 
 @dataclass(frozen=True)

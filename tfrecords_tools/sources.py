@@ -11,13 +11,12 @@ import numpy as np
 from tfrecords_tools.boxes import Boxes
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike
-from tfrecords_tools.manifest import Entry
+from tfrecords_tools.manifest import BOXES_MARK, Entry
 from tfrecords_tools.matching import PhotoFolder
 from tfrecords_tools.photos import Photo, load_photo, open_bytes, open_photo
 from tfrecords_tools.records import Regions
 
 ENCODING_THREADS = 3  # one decodes while others keep the cores busy
-BOXES_MARK = "+"  # in a digest, between that of the photo and that of its own boxes
 
 Result = TypeVar("Result")
 

@@ -1,55 +1,53 @@
-"""Decides which images are for training, validation and testing."""
+"""Reads the splits that a user states, in list files, in the caption file or by folders."""
 
-import hashlib
 import logging
-import os
-import unicodedata
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tfrecords_tools.captions import Caption
-from tfrecords_tools.captions.names import is_photo_name
+from tfrecords_tools.captions.names import is_photo_name, split_called
 from tfrecords_tools.captions.rows import split_rows
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.files import as_path
-from tfrecords_tools.matching import ImageIndex
+from tfrecords_tools.files import PathLike, as_path
+from tfrecords_tools.manifest import SPLITS
+from tfrecords_tools.matching import ImageIndex, PhotoFolder
 
 logger = logging.getLogger(__name__)
 
-SPLITS = ("train", "val", "test")
-MIN_IMAGES_TO_HOLD_OUT = 50
-HELD_OUT_PERCENT = 5  # For each of val and test.
+FOLDER_ENDING = re.compile(r"[-_ ]?(\d+|set|data|images)$", re.IGNORECASE)  # val2017, test_set
+
+Splits = Mapping[str, str | None]  # image -> its split, or None where that is ours to choose
 
 
-def assign_splits(
-    captions: Sequence[Caption], lists: Mapping[str, str | os.PathLike[str]] | None = None
-) -> dict[str, str]:
-    """Maps each image to "train", "val" or "test", in the captions' order.
+def stated_splits(
+    captions: Sequence[Caption], lists: Mapping[str, PathLike] | None = None, photos: PhotoFolder | None = None
+) -> Splits:
+    """List files come first, then the captions' own splits, then the folders that the `photos` are in.
 
-    List files come first, then the captions' own splits, then a hash of the image's name.
     With a train list, images that are in no list are left out.
     """
-    images = list(dict.fromkeys(caption.image for caption in captions))
+    own = _one_split_each((caption.image, caption.split) for caption in captions if caption.split)
+    images = dict.fromkeys(caption.image for caption in captions)
+    splits = {image: own.get(image) or _folder_split(image, photos) for image in images}
     if lists:
-        return _from_lists(images, captions, lists)
-    stated = _one_split_each((caption.image, caption.split) for caption in captions if caption.split)
-    if stated:
-        if unstated := [image for image in images if image not in stated]:
-            logger.warning("%d images have no split and go to train: %s", len(unstated), some_of(unstated))
-        return {image: stated.get(image, "train") for image in images}
-    if len(images) < MIN_IMAGES_TO_HOLD_OUT:
-        return dict.fromkeys(images, "train")
-    return {image: _split_by_hash(image) for image in images}
+        return _with_lists(splits, captions, lists)
+    if {"val", "test"}.isdisjoint(splits.values()):
+        return splits
+    if unstated := [image for image, split in splits.items() if not split]:
+        logger.warning("%d images have no split and go to train: %s", len(unstated), some_of(unstated))
+    return {image: split or "train" for image, split in splits.items()}
 
 
-def _split_by_hash(image: str) -> str:
-    # macOS and Linux spell accented names differently; the split must not depend on that.
-    digest = hashlib.sha256(unicodedata.normalize("NFC", image).encode()).digest()
-    percentile = int.from_bytes(digest[:8]) % 100
-    if percentile < HELD_OUT_PERCENT:
-        return "val"
-    return "test" if percentile < 2 * HELD_OUT_PERCENT else "train"
+def _folder_split(image: str, photos: PhotoFolder | None) -> str | None:
+    """The outermost folder decides, since test/train/ holds trains. Folders above the photos' own say nothing."""
+    try:
+        path = photos.locate(image).relative_to(photos.folder) if photos else PurePosixPath(image)
+    except InputError:  # it is skipped and named later
+        return None
+    folders = () if path.is_absolute() else path.parts[:-1]
+    return next(filter(None, (split_called(FOLDER_ENDING.sub("", folder)) for folder in folders)), None)
 
 
 def _one_split_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -63,9 +61,7 @@ def _one_split_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     return splits
 
 
-def _from_lists(
-    images: list[str], captions: Sequence[Caption], lists: Mapping[str, str | os.PathLike[str]]
-) -> dict[str, str]:
+def _with_lists(splits: Splits, captions: Sequence[Caption], lists: Mapping[str, PathLike]) -> Splits:
     if unknown := [name for name in lists if name not in SPLITS]:
         raise InputError(f"There is no split called {some_of(unknown)}. Use train, val or test.")
     index = ImageIndex(captions)
@@ -73,10 +69,11 @@ def _from_lists(
         (image, name) for name, path in lists.items() for image in _listed_images(as_path(path), index)
     )
     if "train" not in listed.values():
-        return {image: listed.get(image, "train") for image in images}
-    if left_out := [image for image in images if image not in listed]:
+        kept = {image: split for image, split in splits.items() if split and split not in lists}
+        return {image: listed.get(image) or kept.get(image, "train") for image in splits}
+    if left_out := [image for image in splits if image not in listed]:
         logger.warning("%d images are in no list and are left out: %s", len(left_out), some_of(left_out))
-    return {image: listed[image] for image in images if image in listed}
+    return {image: listed[image] for image in splits if image in listed}
 
 
 def _listed_images(path: Path, index: ImageIndex) -> list[str]:

@@ -5,6 +5,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tqdm import tqdm
@@ -12,14 +13,16 @@ from tqdm import tqdm
 from tfrecords_tools.captions import Caption
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, as_path, sole_writer, visible_entries
-from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, Shard
+from tfrecords_tools.holdout import Sizes, hold_out
+from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, Shard, ShardIndex
 from tfrecords_tools.shards import ShardPlan, ShardStore, shard_name
-from tfrecords_tools.sources import BOXES_MARK, FeatureSource
+from tfrecords_tools.sources import FeatureSource
+from tfrecords_tools.splits import Splits
 
 logger = logging.getLogger(__name__)
 
 SHARD_RECORDS = 256  # little is lost to an interruption, and shuffling the shards mixes well
-SHARD_FILE = re.compile(r"(\.draft-)?(train|val|test)-[0-9a-f]{16}\.(tfrecord|json)")
+SHARD_FILE = re.compile(r"(train|val|test)-[0-9a-f]{16}\.(tfrecord|json)")
 
 # Has other processes `ensure` these parts, each in the store of its split.
 Spread = Callable[[Mapping[str, ShardStore], Sequence[ShardPlan]], None]
@@ -27,22 +30,26 @@ Spread = Callable[[Mapping[str, ShardStore], Sequence[ShardPlan]], None]
 
 def write_dataset(
     captions: Sequence[Caption],
-    splits: Mapping[str, str],
+    splits: Splits,
     source: FeatureSource,
     out: PathLike,
     *,
+    sizes: Sizes | None = None,
     training_source: FeatureSource | None = None,
     spread: Spread | None = None,
     overwrite: bool = False,
 ) -> Manifest:
     """Writes the images that `splits` names. The same call carries on after an interruption.
 
-    `training_source` is a quicker stand-in for `source`, which only the training split may use.
+    `sizes` are those of the splits that we choose. `training_source` is a quicker stand-in for `source`, which
+    only the training split may use.
     """
     folder = check_destination(out)
     sources = dict.fromkeys(SPLITS, source) | {"train": training_source or source}
-    entries, skipped = _gather(captions, splits, source)
+    usable, skipped = _gather(captions, splits, source)
     _require_most(skipped, len(splits))
+    chosen = hold_out(splits, {entry.image: entry.photo for entry in usable}, sizes or {}, _earlier_splits(folder))
+    entries = {split: [entry for entry in usable if chosen[entry.image] == split] for split in SPLITS}
     _report_shared_photos(entries)
     plan = [
         (split, entries[split][start : start + SHARD_RECORDS])
@@ -91,15 +98,12 @@ def check_destination(out: PathLike) -> Path:
     return folder
 
 
-def _gather(
-    captions: Sequence[Caption], splits: Mapping[str, str], source: FeatureSource
-) -> tuple[dict[str, list[Entry]], dict[str, str]]:
+def _gather(captions: Sequence[Caption], splits: Splits, source: FeatureSource) -> tuple[list[Entry], dict[str, str]]:
     by_image = defaultdict(list)
     for caption in captions:
         if caption.image in splits:
             by_image[caption.image].append(caption)
-    entries: dict[str, list[Entry]] = {split: [] for split in SPLITS}
-    skipped = {}
+    entries, skipped = [], {}
     # Hashed order mixes files that are sorted by subject.
     for image in sorted(by_image, key=lambda name: hashlib.sha256(name.encode()).digest()):
         own = by_image[image]
@@ -110,8 +114,20 @@ def _gather(
             continue
         written = [caption for caption in own if caption.text]  # a test server's photos have none
         texts, styles = [caption.text for caption in written], [caption.style or "" for caption in written]
-        entries[splits[image]].append(Entry(image, own[0].image_id, texts, styles, digest))
+        entries.append(Entry(image, own[0].image_id, texts, styles, digest))
     return entries, skipped
+
+
+def _earlier_splits(folder: Path) -> dict[str, str]:
+    """Those of the data set in `folder`, if there is one, by image and by digest. What is damaged is chosen again."""
+    splits: dict[str, str] = {}
+    with suppress(InputError):
+        for shard in reversed(Manifest.read(folder).shards):  # train last, so that it wins among copies
+            with suppress(InputError):
+                index = ShardIndex.read(shard.index_path(folder))
+                known = [name for entry in index.entries for name in (entry.image, entry.photo)]
+                splits |= dict.fromkeys([*known, *index.skipped], shard.split)
+    return splits
 
 
 def _require_most(skipped: Mapping[str, str], total: int) -> None:
@@ -130,11 +146,11 @@ def _report_shared_photos(entries: Mapping[str, list[Entry]]) -> None:
     shared = []
     for split in SPLITS:
         for entry in entries[split]:
-            other_split, other = first_seen.setdefault(entry.digest.partition(BOXES_MARK)[0], (split, entry.image))
+            other_split, other = first_seen.setdefault(entry.photo, (split, entry.image))
             if other_split != split:
                 shared.append(f"{other} ({other_split}) = {entry.image} ({split})")
     if shared:
-        logger.warning("Identical photos in different splits flatter the scores: %s", some_of(shared))
+        logger.warning("Your splits put copies of a photo apart, which flatters the scores: %s", some_of(shared))
 
 
 def _remove_other_shards(folder: Path, shards: Sequence[Shard]) -> None:

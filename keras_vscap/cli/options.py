@@ -38,7 +38,7 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_backbone_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backbone", metavar="DIR", help="a local copy of the model's backbone")
+    parser.add_argument("--backbone", metavar="NAME", help="the model's backbone, if it has moved or is a preset")
 
 
 def add_overwrite_argument(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """Turn a caption file, with photos or their features, into a data set."""
 
 import argparse
-from typing import Any
+from collections import defaultdict
 
 from keras_vscap.cli.options import add_column_arguments, columns_from
 from keras_vscap.workflows import preparing
@@ -18,23 +18,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "--features", nargs="+", metavar="PATH", help="bottom-up attention TSV files, or folders of .npz or .npy files"
     )
-    parser.add_argument("--features-name", metavar="NAME", help="keeps models from reading another extractor's")
+    parser.add_argument(
+        "--features-name", metavar="NAME", help="names the extractor, so that no model reads another's features"
+    )
     parser.add_argument("--out", required=True, metavar="DATA", help="the folder to write")
-    for split in SPLITS:
-        parser.add_argument(f"--{split}-list", metavar="F", help=f"names the {split} photos, one a line")
     parser.add_argument("--no-captions", action="store_true", help="CAPTIONS only lists photos, for a test split")
     parser.add_argument("--overwrite", action="store_true", help="update the data set that is at --out")
 
+    splits = parser.add_argument_group("splits (by default the caption file's, the folders', or chosen for you)")
+    for split in SPLITS:
+        splits.add_argument(f"--{split}-list", metavar="F", help=f"names the {split} photos, one a line")
+    for split in ("val", "test"):
+        splits.add_argument(
+            f"--{split}-size", type=float, metavar="N", help=f"photos to hold out for {split}; below 1, their share"
+        )
+
     encoder = parser.add_argument_group("encoding photos")
     encoder.add_argument(
-        "--backbone", metavar="NAME", help="dinov2-small (default), siglip-base, resnet50, or a folder of weights"
+        "--backbone",
+        metavar="NAME",
+        help="dinov2-small (default), siglip-base, siglip2-base, resnet50, hf://OWNER/NAME, a KerasHub preset or "
+        "a folder of weights; or a model's name or path, for its backbone and regions",
     )
     encoder.add_argument("--regions", choices=preparing.REGION_KINDS, help="a grid (default), or detected objects")
     encoder.add_argument("--grid", type=int, metavar="N", help=f"N × N regions ({preparing.DEFAULT_GRID})")
     encoder.add_argument(
-        "--detector", metavar="NAME", help=f"{preparing.DEFAULT_DETECTOR}, or a folder of DETR weights"
+        "--detector", metavar="NAME", help=f"{preparing.DEFAULT_DETECTOR} (default), or a folder of DETR weights"
     )
-    encoder.add_argument("--most-boxes", type=int, metavar="K", help=f"for each photo ({preparing.DEFAULT_BOXES})")
+    encoder.add_argument(
+        "--most-boxes", type=int, metavar="K", help=f"the most objects in a photo ({preparing.DEFAULT_BOXES})"
+    )
     encoder.add_argument("--boxes", metavar="FILE", help="JSON of your own boxes, in place of the detector's")
     encoder.add_argument(
         "--precision",
@@ -42,20 +55,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of the encoder for the training split; auto (default) is int8 for a large one on a CPU",
     )
 
-    beam = parser.add_argument_group("spreading the work with Apache Beam")
-    beam.add_argument("--workers", type=int, metavar="N", help="processes on this machine")
-    beam.add_argument("--pipeline", action="extend", nargs="+", metavar="KEY=VALUE", help="Beam's pipeline options")
+    spread = parser.add_argument_group("spreading the work")
+    spread.add_argument("--workers", type=int, metavar="N", help="use N processes on this machine")
+    spread.add_argument(
+        "--pipeline", action="extend", nargs="+", metavar="KEY=VALUE", help="use Apache Beam, with these options"
+    )
     add_column_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     encoding = {name: value for name in ENCODER_OPTIONS if (value := getattr(arguments, name)) is not None}
-    shared: dict[str, Any] = {
+    shared = {name: getattr(arguments, name) for name in ("val_size", "test_size", "workers", "overwrite")}
+    shared |= {
         "lists": {split: path for split in SPLITS if (path := getattr(arguments, f"{split}_list"))},
         "columns": columns_from(arguments),
         "has_captions": not arguments.no_captions,
-        "pipeline": _pipeline_from(arguments) or None,
-        "overwrite": arguments.overwrite,
+        "pipeline": arguments.pipeline and _pipeline_from(arguments.pipeline),
     }
     if arguments.features:
         if encoding:
@@ -70,11 +85,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{manifest.folder}: {counts} photos; {len(manifest.skipped)} skipped")
 
 
-def _pipeline_from(arguments: argparse.Namespace) -> dict[str, object]:
-    pairs = [option.partition("=") for option in arguments.pipeline or []]
-    options: dict[str, object] = {key: value if equals else True for key, equals, value in pairs}
-    if arguments.workers is None:
-        return options
-    if arguments.workers < 1:
-        raise InputError(f"--workers must be at least 1, not {arguments.workers}.")
-    return options | {"direct_num_workers": arguments.workers}
+def _pipeline_from(pairs: list[str]) -> dict[str, object]:
+    """A key alone is true, and a repeated key is a list."""
+    options = defaultdict(list)
+    for key, equals, value in (pair.partition("=") for pair in pairs):
+        options[key].append({"true": True, "false": False}.get(value.lower(), value) if equals else True)
+    return {key: values if len(values) > 1 else values[0] for key, values in options.items()}

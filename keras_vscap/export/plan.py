@@ -54,7 +54,8 @@ class Plan:
     def description(self) -> dict[str, object]:
         encoder = self.model.schema.encoder.get_config()
         # A local folder's path would tell strangers about the machine that the model was trained on.
-        names = {key: PureWindowsPath(encoder[key]).name for key in ("backbone", "detector") if key in encoder}
+        local = [key for key in ("backbone", "detector") if key in encoder and not encoder[key].startswith("hf://")]
+        names = {key: PureWindowsPath(encoder[key]).name for key in local}
         return {
             "format_version": FORMAT_VERSION,
             "kind": "exported model",

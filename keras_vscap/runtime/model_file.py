@@ -43,6 +43,11 @@ def files_of(model: PathLike) -> Iterator[PathLike]:
         yield from (encoder[part] for part in ("backbone", "detector") if part in encoder)
 
 
+def is_model(path: Path) -> bool:
+    is_shipped = str(path) in SHIPPED and not path.is_file()
+    return is_shipped or path.suffix.lower() in (".keras", ".tflite", ".onnx") or holds_model(path)
+
+
 def holds_model(folder: Path) -> bool:
     """A run, even one that has kept no model yet, or a SavedModel."""
     return any(any(folder.glob(name)) for name in (RUN_MODEL, RUN_SETTINGS, "saved_model.pb", "[0-9]*/saved_model.pb"))

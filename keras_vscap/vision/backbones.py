@@ -1,70 +1,49 @@
-"""Pretrained networks that turn pixels into a feature map and one vector for the whole photo."""
+"""Makes any image network give a feature map, and one vector for the whole photo."""
 
 import math
-from collections.abc import Callable
 
 import keras
 import keras_hub
 from keras import ops
 
-from keras_vscap.vision.siglip import load_siglip
-from keras_vscap.vision.weights import Pretrained
+from keras_vscap.vision.networks import SIGNED, Network, Scaling
 from tfrecords_tools.errors import InputError
 
-IMAGE_SIZE = 224
-IMAGE_SHAPE = (IMAGE_SIZE, IMAGE_SIZE, 3)
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-Outputs = tuple[keras.KerasTensor, keras.KerasTensor]  # [images, side, side, size] and [images, size]
+def build_backbone(network: Network) -> keras.Model:
+    """A frozen model from float pixels in 0..255 to [images, side, side, size] and [images, size].
 
-
-def load_backbone(pretrained: Pretrained) -> keras.Model:
-    """A frozen model from float pixels in 0..255 to the feature map and the whole-photo vector."""
-    kind = str(pretrained.config.get("model_type") or pretrained.config.get("architecture"))
-    build = next((build for prefix, build in ARCHITECTURES.items() if kind.startswith(prefix)), None)
-    if build is None:
-        raise InputError(f"{pretrained.name} is a {kind!r} model. Backbones can be {', '.join(ARCHITECTURES)}.")
-    pixels = keras.Input(IMAGE_SHAPE)
-    backbone = keras.Model(pixels, build(pretrained, pixels), name="backbone")
+    Its `network` is the KerasHub model inside it.
+    """
+    pixels = keras.Input((network.image_size, network.image_size, 3))
+    scaled = rescale(pixels, network.scaling)
+    outputs = _outputs(network.model, keras.tree.map_structure(lambda _: scaled, network.model.input))
+    backbone = keras.Model(pixels, keras.tree.map_structure(lambda x: ops.cast(x, "float32"), outputs), name="backbone")
+    backbone.network = network.model
     backbone.trainable = False
     return backbone
 
 
-def standardize(pixels: keras.KerasTensor) -> keras.KerasTensor:
-    scale = [1 / (255 * std) for std in IMAGENET_STD]
-    offset = [-mean / std for mean, std in zip(IMAGENET_MEAN, IMAGENET_STD, strict=True)]
-    return keras.layers.Rescaling(scale, offset, dtype="float32")(pixels)
+def rescale(pixels: keras.KerasTensor, scaling: Scaling) -> keras.KerasTensor:
+    if scaling == SIGNED:
+        return pixels / 127.5 - 1  # a product would round otherwise than stored features did
+    return keras.layers.Rescaling(*scaling, dtype="float32")(pixels)
 
 
-def _preset(pretrained: Pretrained) -> keras.Model:
-    return keras_hub.models.Backbone.from_preset(str(pretrained.folder), image_shape=IMAGE_SHAPE, dtype="float32")
+def _outputs(model: keras.Model, inputs: object) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+    if isinstance(model, keras_hub.models.SigLIPVisionEncoder):  # it gives only the pooled vector
+        patches, whole = keras.Model(model.input, [model.post_layer_norm.output, model.output])(inputs)
+        return _as_map(patches, math.isqrt(patches.shape[1])), whole
+    output = keras.tree.flatten(model(inputs))[-1]  # of several stages, the deepest
+    if output.ndim == 4:
+        return output, ops.mean(output, axis=(1, 2))
+    if output.ndim != 3:
+        raise InputError(f"A backbone must give a feature map or patch tokens, not {output.shape}. Leave off its head.")
+    # Any class and register tokens come before the patches.
+    side = math.isqrt(output.shape[1] - getattr(model, "num_register_tokens", 0))
+    extra = output.shape[1] - side**2
+    return _as_map(output[:, extra:], side), output[:, 0] if extra else ops.mean(output, axis=1)
 
 
-def _as_map(patches: keras.KerasTensor) -> keras.KerasTensor:
-    side = math.isqrt(patches.shape[1])
+def _as_map(patches: keras.KerasTensor, side: int) -> keras.KerasTensor:
     return ops.reshape(patches, (-1, side, side, patches.shape[2]))
-
-
-def _dinov2(pretrained: Pretrained, pixels: keras.KerasTensor) -> Outputs:
-    network = _preset(pretrained)
-    tokens = network({"images": standardize(pixels)})
-    return _as_map(tokens[:, 1 + network.num_register_tokens :]), tokens[:, 0]
-
-
-def _siglip(pretrained: Pretrained, pixels: keras.KerasTensor) -> Outputs:
-    network = load_siglip(pretrained, IMAGE_SHAPE)
-    with_patches = keras.Model(network.input, [network.post_layer_norm.output, network.output])
-    patches, whole = with_patches({"images": pixels / 127.5 - 1})
-    return _as_map(patches), whole
-
-
-def _resnet(pretrained: Pretrained, pixels: keras.KerasTensor) -> Outputs:
-    feature_map = _preset(pretrained)(standardize(pixels))
-    return feature_map, ops.mean(feature_map, axis=(1, 2))
-
-
-ARCHITECTURES: dict[str, Callable[[Pretrained, keras.KerasTensor], Outputs]] = {
-    "dinov2": _dinov2,
-    "siglip": _siglip,
-    "resnet": _resnet,
-}

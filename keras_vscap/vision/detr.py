@@ -7,7 +7,8 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from keras_vscap.vision.backbones import standardize
+from keras_vscap.vision.backbones import rescale
+from keras_vscap.vision.networks import IMAGENET
 from keras_vscap.vision.porting import TorchWeights
 from keras_vscap.vision.weights import Pretrained
 from tfrecords_tools.errors import InputError
@@ -23,7 +24,7 @@ def load_detr(pretrained: Pretrained, image_size: int) -> keras.Model:
     if config.get("model_type") != "detr" or config.get("dilation") or f"{TRUNK}layer1.0.conv3.weight" not in weights:
         raise InputError(f"{pretrained.name} is not a DETR with an undilated ResNet-50 or ResNet-101.")
     pixels = keras.Input((image_size, image_size, 3))
-    feature_map = _resnet(TorchWeights(pretrained, TRUNK), standardize(pixels))
+    feature_map = _resnet(TorchWeights(pretrained, TRUNK), rescale(pixels, IMAGENET))
     parts = _Transformer(weights, config["encoder_attention_heads"])
     memory, places = parts.encode(feature_map, config["encoder_layers"])
     objects = parts.decode(memory, places, config["decoder_layers"])

@@ -3,17 +3,17 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.vision.backbones import IMAGE_SHAPE, IMAGE_SIZE, load_backbone
+from keras_vscap.vision.backbones import build_backbone
 from keras_vscap.vision.description import EncoderDescription
+from keras_vscap.vision.networks import BackboneSource, load_network
 from keras_vscap.vision.objects import DetectedObjects
 from keras_vscap.vision.regions import Grid, RegionProposer, pool
-from keras_vscap.vision.weights import Pretrained
+from keras_vscap.vision.weights import NoSafetensorsError, Pretrained
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.records import WHOLE_PHOTO, Regions
 
@@ -23,35 +23,45 @@ PREPROCESSING = "upright, alpha over white, whole photo squashed with an antiali
 class ImageEncoder:
     """Region 0 is the whole photo, so that every photo has one. The proposer's boxes follow it."""
 
-    image_size = IMAGE_SIZE
-
-    def __init__(self, pretrained: Pretrained, proposer: RegionProposer) -> None:
-        self.backbone = load_backbone(pretrained)
+    def __init__(self, backbone: BackboneSource, proposer: RegionProposer) -> None:
+        network = load_network(backbone)
+        self.backbone, self.image_size = build_backbone(network), network.image_size
+        self._source = backbone
         self.proposer = proposer
-        self.has_gpu = bool(tf.config.list_physical_devices("GPU"))
+        self._is_described = type(proposer) in (Grid, DetectedObjects)
+        has_gpu = bool(tf.config.list_physical_devices("GPU"))
+        self.suits_int8 = network.is_standard and self._is_described and not has_gpu  # as far as is known
         # On a CPU one photo at a time stays in cache, and its features cannot depend on its batch.
-        self.batch_size = 32 if self.has_gpu else 1
-        decisive: dict[str, Any] = {
-            "checksum": pretrained.checksum,
-            "image_size": IMAGE_SIZE,
+        self.batch_size = 32 if has_gpu else 1
+        decisive: dict[str, object] = {
+            "checksum": network.checksum,
+            "image_size": self.image_size,
             "preprocessing": PREPROCESSING,
             "regions": proposer.description,
         }
+        if not network.is_standard:
+            decisive["scaling"] = np.round(network.scaling, 6).tolist()
         self.description = EncoderDescription(
-            backbone=pretrained.name,
-            revision=pretrained.revision,
+            backbone=network.name,
+            revision=network.revision,
             **getattr(proposer, "origin", {}),
-            **decisive,
+            checksum=network.checksum,
+            image_size=self.image_size,
+            preprocessing=PREPROCESSING,
+            regions=proposer.description,
             feature_size=self.backbone.outputs[1].shape[-1],
             identity=hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16],
         )
-        signature = tf.TensorSpec([None, *IMAGE_SHAPE], tf.uint8)
+        signature = tf.TensorSpec(self.backbone.input_shape, tf.uint8)
         self._encode = tf.function(self.features, autograph=False).get_concrete_function(signature)
         self._encode_at = tf.function(self.features, autograph=False)
 
     @classmethod
     def from_description(
-        cls, description: EncoderDescription, backbone: str | None = None, detector: str | RegionProposer | None = None
+        cls,
+        description: EncoderDescription,
+        backbone: BackboneSource | None = None,
+        detector: str | RegionProposer | None = None,
     ) -> "ImageEncoder":
         """The encoder that a model or data set names. `backbone` and `detector` say where its parts are now."""
         if description.is_imported:
@@ -59,19 +69,19 @@ class ImageEncoder:
                 "This model was trained on imported features, so it cannot take a photo. Use `vscap evaluate` on "
                 "a data set of such features, or `vscap export --decoder-only`."
             )
-        pretrained = Pretrained.find(backbone or description.backbone, description.revision)
-        encoder = cls(pretrained, _proposer(description, detector))
+        encoder = cls(_find_backbone(description) if backbone is None else backbone, _proposer(description, detector))
         if encoder.description.identity != description.identity:
             raise InputError(
-                f"The weights of {pretrained.name}, or the regions, are not those that the model was trained with. "
-                "Give --backbone the original ones."
+                f"The weights or preprocessing of {encoder.description.backbone}, or the regions, are not those that "
+                "the model was trained with. Give --backbone the original ones."
             )
         return encoder
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Travels to a worker as its description, and loads its weights there."""
-        is_described = type(self.proposer) in (Grid, DetectedObjects)
-        return self.from_description, (self.description, None, None if is_described else self.proposer)
+    def __reduce__(self) -> tuple[object, ...]:
+        """Travels to a worker as its description, and loads its weights there. Users' own objects go with it."""
+        backbone = None if self.description.revision else self._source
+        detector = None if self._is_described else self.proposer
+        return self.from_description, (self.description, backbone, detector)
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -105,6 +115,17 @@ def kept_regions(found: Mapping[str, np.ndarray]) -> list[Regions]:
         Regions(vectors[kept], boxes[kept])
         for vectors, boxes, kept in zip(found["regions"], found["boxes"], found["mask"], strict=True)
     ]
+
+
+def _find_backbone(description: EncoderDescription) -> Pretrained:
+    """A file may choose only safetensors, in a folder or on the model hub."""
+    try:
+        return Pretrained.find(description.backbone, description.revision)
+    except NoSafetensorsError as error:
+        raise InputError(
+            f"This model's backbone is {description.backbone}, which has moved, or is not one that a file may load. "
+            "Hand it back with --backbone, or in Python with load_model(..., backbone=...)."
+        ) from error
 
 
 def _proposer(description: EncoderDescription, detector: str | RegionProposer | None) -> RegionProposer:

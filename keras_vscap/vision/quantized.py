@@ -2,11 +2,10 @@
 
 import threading
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, SignatureRunner
 
 from keras_vscap.vision.encoder import ImageEncoder, kept_regions
 from keras_vscap.vision.lite import to_tflite
@@ -22,9 +21,9 @@ class QuantizedEncoder:
         self._encoder, self.image_size = encoder, encoder.image_size
         self.description = replace(encoder.description, identity=f"{encoder.description.identity}-int8")
         self._lock, self._model = threading.Lock(), b""
-        self._idle: list[Any] = []
+        self._idle: list[SignatureRunner] = []
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A worker converts a copy of its own."""
         return type(self), (self._encoder,)
 
@@ -37,7 +36,7 @@ class QuantizedEncoder:
         finally:
             self._idle.append(run)
 
-    def _runner(self) -> Any:
+    def _runner(self) -> SignatureRunner:
         return Interpreter(model_content=self._model, num_threads=1).get_signature_runner()
 
     def _convert(self) -> bytes:

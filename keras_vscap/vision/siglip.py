@@ -7,15 +7,16 @@ from keras_vscap.vision.porting import TorchWeights
 from keras_vscap.vision.weights import Pretrained
 
 
-def load_siglip(pretrained: Pretrained, image_shape: tuple[int, int, int]) -> keras.Model:
+def load_siglip(pretrained: Pretrained) -> keras.Model:
     config = pretrained.config.get("vision_config", pretrained.config)  # it omits the base model's sizes
+    side = config.get("image_size", 224)
     network = keras_hub.models.SigLIPVisionEncoder(
         patch_size=config.get("patch_size", 16),
         hidden_dim=config.get("hidden_size", 768),
         num_layers=config.get("num_hidden_layers", 12),
         num_heads=config.get("num_attention_heads", 12),
         intermediate_dim=config.get("intermediate_size", 3072),
-        image_shape=image_shape,
+        image_shape=(side, side, 3),
         dtype="float32",
     )
     weights = TorchWeights(pretrained, "vision_model.")

@@ -1,14 +1,21 @@
-"""Spreads a data set's shards over an Apache Beam runner."""
+"""Spreads a data set's shards over processes on this machine, or over an Apache Beam runner."""
 
 import logging
+import multiprocessing
+import os
 import pickle
+import re
+import signal
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
 
 from keras_vscap.utils.extras import import_extra
-from keras_vscap.workflows.local_runner import LOCAL_OPTIONS, run_locally
 from tfrecords_tools.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,38 +23,77 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+# Beam's default runner, under any of its names, downloads a program and runs it. This one stays in the process.
+DIRECT_RUNNER = re.compile(r"(.*\.)?(switching|test)?direct(runner)?", re.IGNORECASE)
+IN_PROCESS_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+
 _loading = threading.Lock()
 
 
+class ProcessWorkers:
+    def __init__(self, count: int) -> None:
+        if count < 1:
+            raise InputError(f"--workers must be at least 1, not {count}.")
+        self._count = count
+
+    def __call__(self, stores: Mapping[str, "ShardStore"], parts: Sequence["ShardPlan"]) -> None:
+        logger.info("Writing %d shards in %d processes.", len(parts), min(self._count, len(parts)))
+        packed = pickle.dumps(stores)
+        context = multiprocessing.get_context("spawn")  # TensorFlow does not survive a fork
+        lifeline, our_end = context.Pipe(duplex=False)
+        pool = ProcessPoolExecutor(self._count, context, initializer=_start_worker, initargs=(lifeline,))
+        try:
+            with lifeline, our_end:
+                jobs = [pool.submit(_write_shard, part, packed) for part in parts]
+                for job in tqdm(as_completed(jobs), total=len(jobs), unit=" shards", desc="Encoding", disable=None):
+                    job.result()
+        except BrokenExecutor as error:
+            raise InputError(
+                "A worker died. If memory ran out, run it again with fewer --workers; finished shards are kept. "
+                'A Python script must call this under `if __name__ == "__main__":`.'
+            ) from error
+        finally:
+            pool.shutdown()
+
+
+def _start_worker(lifeline: Connection) -> None:
+    """The worker leaves as soon as the other end closes, as it does even if the command is killed."""
+
+    def leave() -> None:
+        lifeline.poll(timeout=None)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the command's to handle
+    threading.Thread(target=leave, daemon=True).start()
+
+
 class BeamWorkers:
-    """`options` are Beam's pipeline options. Without a `runner`, the workers are processes on this machine."""
+    """`options` are Beam's pipeline options. Without a `runner`, the pipeline runs in this process."""
 
     def __init__(self, options: Mapping[str, object]) -> None:
         self._beam = import_extra("apache_beam", "beam")
-        self._is_local = str(options.get("runner", "direct")).lower() in ("direct", "directrunner")
-        chosen = {**options, **LOCAL_OPTIONS} if self._is_local else options
-        flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in chosen.items()]
-        self._options = self._beam.options.pipeline_options.PipelineOptions(flags)
+        if options.get("direct_running_mode", "in_memory") != "in_memory":
+            raise InputError("In that direct_running_mode, Beam listens on every network address. Use --workers.")
+        chosen = {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
+        if DIRECT_RUNNER.fullmatch(str(options.get("runner") or "direct")):
+            chosen["runner"] = IN_PROCESS_RUNNER
+        kind = self._beam.options.pipeline_options.PipelineOptions
+        # `from_dictionary` drops most False values, even where the default is True.
+        parsed = kind.from_dictionary(chosen).get_all_options(drop_default=True, retain_unknown_options=True)
+        self.options = kind([], **parsed | {name: False for name, value in chosen.items() if value is False})
 
     def __call__(self, stores: Mapping[str, "ShardStore"], parts: Sequence["ShardPlan"]) -> None:
         logger.info("Writing %d shards with Beam.", len(parts))
-        # As bytes, since Beam copies its arguments, and each copy of a store would load an encoder.
-        packed = pickle.dumps(stores)
-        pipeline = self._pipeline()
-        _ = pipeline | self._beam.Create(parts) | "Write shards" >> self._beam.Map(_write_shard, packed)
-        if self._is_local:
-            run_locally(pipeline.run)
-        else:
-            pipeline.run().wait_until_finish()
-
-    def _pipeline(self) -> Any:
         try:
-            return self._beam.Pipeline(options=self._options)
+            pipeline = self._beam.Pipeline(options=self.options)
         except (ValueError, ImportError) as error:
             raise InputError(f"Beam cannot use these pipeline options: {' '.join(str(error).split())}") from error
+        _ = pipeline | self._beam.Create(parts) | "Write shards" >> self._beam.Map(_write_shard, pickle.dumps(stores))
+        pipeline.run().wait_until_finish()
 
 
 def _write_shard(part: "ShardPlan", packed: bytes) -> None:
+    """The stores come as bytes, since each copy of one would load an encoder."""
     with _loading:  # a worker can have many threads, and they share one encoder
         stores = _unpack(packed)
     split, entries = part

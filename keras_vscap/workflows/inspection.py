@@ -32,7 +32,7 @@ def inspect(path: PathLike, columns: Columns | None = None, *, images: PathLike 
     """
     path = as_path(path)
     is_dataset = _is_dataset(path)
-    if not is_dataset and not _is_model(path):
+    if not is_dataset and not model_file.is_model(path):
         return _caption_facts(read_captions(path, columns or Columns()), images)
     if images is not None:
         raise InputError(f"--images is for caption files, and {path} is not one. Leave it out.")
@@ -48,7 +48,7 @@ def inspect(path: PathLike, columns: Columns | None = None, *, images: PathLike 
 def list_captions(path: PathLike, columns: Columns | None = None) -> Iterator[tuple[str, str]]:
     """Each image and caption of a caption file or a data set, in order."""
     path = as_path(path)
-    if _is_model(path):
+    if model_file.is_model(path):
         raise InputError(f"{path} is a model. Only caption files and data sets have captions to list.")
     if _is_dataset(path):
         manifest = Manifest.read(path)
@@ -60,11 +60,6 @@ def list_captions(path: PathLike, columns: Columns | None = None) -> Iterator[tu
 
 def _is_dataset(path: Path) -> bool:
     return (path / MANIFEST_NAME).is_file() or (path / SHARD_FOLDER).is_dir()
-
-
-def _is_model(path: Path) -> bool:
-    is_shipped = str(path) in model_file.SHIPPED and not path.is_file()
-    return is_shipped or path.suffix.lower() in (".keras", ".tflite", ".onnx") or model_file.holds_model(path)
 
 
 def _caption_facts(file: CaptionFile, images: PathLike | None) -> Facts:

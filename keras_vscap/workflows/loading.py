@@ -1,7 +1,7 @@
 """Opens any kind of model, importing only what it needs."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from keras_vscap.runtime import model_file, runtime_for
 from keras_vscap.runtime.base import PhotoCaptioner
@@ -10,17 +10,20 @@ from tfrecords_tools.files import PathLike, local_copy
 from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, Manifest
 from tfrecords_tools.photos import find_photos
 
+if TYPE_CHECKING:
+    from keras_vscap.vision.networks import BackboneSource
+
 ModelSource: TypeAlias = PhotoCaptioner | PathLike
 Models: TypeAlias = ModelSource | Sequence[ModelSource] | None  # None is the shipped default
 
 
-def load_model(model: Models = None, *, backbone: str | None = None) -> PhotoCaptioner:
+def load_model(model: Models = None, *, backbone: "BackboneSource | None" = None) -> PhotoCaptioner:
     """Opens a model of any kind. A TFLite or ONNX file loads no TensorFlow.
 
     Args:
         model: A run folder, a `.keras` file, an export, a shipped model's name, or a model that is open already.
             A list makes an ensemble, and None is the shipped default.
-        backbone: A folder with a copy of a Keras model's backbone.
+        backbone: A Keras model's backbone, if it has moved, or is a KerasHub preset or an object.
 
     Example:
         ```python

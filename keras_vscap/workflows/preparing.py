@@ -1,17 +1,25 @@
 """Captions with photos or their features in, a data set out."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from keras_vscap.runtime import model_file, runtime_for
+from keras_vscap.runtime.base import PhotoCaptioner
+from keras_vscap.vision.description import EncoderDescription
+from keras_vscap.vision.weights import HUB_MODELS, Pretrained
+from keras_vscap.workflows.cluster import BeamWorkers, ProcessWorkers
 from tfrecords_tools.boxes import read_boxes
 from tfrecords_tools.captions import Caption, Columns, read_captions
 from tfrecords_tools.captions.listing import read_photo_list
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike
+from tfrecords_tools.files import PathLike, as_path, local_copy
+from tfrecords_tools.holdout import held_out_sizes
 from tfrecords_tools.manifest import IMPORTED, Manifest
-from tfrecords_tools.splits import assign_splits
+from tfrecords_tools.matching import PhotoFolder
+from tfrecords_tools.splits import stated_splits
 
 if TYPE_CHECKING:
+    from keras_vscap.vision.networks import BackboneSource
     from keras_vscap.vision.regions import RegionProposer
     from tfrecords_tools.writing import Spread
 
@@ -19,6 +27,7 @@ DEFAULT_BACKBONE, DEFAULT_DETECTOR = "dinov2-small", "detr-resnet50"
 DEFAULT_GRID, MAX_GRID = 6, 32
 DEFAULT_BOXES = 16
 REGION_KINDS, PRECISIONS = ("grid", "boxes"), ("auto", "float32", "int8")
+PRESET_SCHEMES = ("hf://", "kaggle://", "modelscope://")
 INT8_FROM = 1000  # training photos; for fewer, converting the encoder takes longer than it saves
 
 
@@ -28,61 +37,94 @@ def prepare(
     out: PathLike,
     *,
     lists: Mapping[str, PathLike] | None = None,
+    val_size: float | None = None,
+    test_size: float | None = None,
     columns: Columns | None = None,
     has_captions: bool = True,
-    backbone: str = DEFAULT_BACKBONE,
-    regions: "str | RegionProposer" = "grid",
-    grid: int = DEFAULT_GRID,
-    detector: str = DEFAULT_DETECTOR,
-    most_boxes: int = DEFAULT_BOXES,
+    backbone: "BackboneSource | PhotoCaptioner" = DEFAULT_BACKBONE,
+    regions: "str | RegionProposer | None" = None,
+    grid: int | None = None,
+    detector: str | None = None,
+    most_boxes: int | None = None,
     boxes: PathLike | None = None,
     precision: str = "auto",
+    workers: int | None = None,
     pipeline: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> Manifest:
-    """Encodes each captioned photo once and writes TFRecords. `lists` maps a split to a file of its photos.
+    """Encodes each captioned photo once, and writes a data set of TFRecords.
 
-    `precision` is that of the encoder for the training split. The other splits get exactly what `caption` sees.
-    `boxes` is a JSON file of boxes that replace the detector's. `pipeline` holds options that spread the work
-    with Apache Beam. Without `has_captions`, the file only lists photos, which become a test split.
+    Args:
+        captions: A caption file, or a folder of photos with their captions.
+        images: The folder of photos.
+        out: The folder to write. The same call carries on after an interruption.
+        lists: Maps "train", "val" or "test" to a file that names its photos.
+        val_size: How many photos to hold out for validation, or below 1, what share of them.
+        test_size: The same for testing.
+        columns: The caption file's columns, if their names are unusual.
+        has_captions: If false, `captions` only lists photos, which become a test split.
+        backbone: "dinov2-small", "siglip-base", "siglip2-base", "resnet50", "hf://OWNER/NAME", a KerasHub preset or
+            a folder of weights. Or a KerasHub backbone, a task, or a pair of a backbone and its `ImageConverter`.
+            Or a captioning model, its name or its path, whose backbone and regions are then used.
+        regions: "grid" (the default), "boxes" of detected objects, or a detector of your own.
+        grid: The grid's side; 6 by default.
+        detector: "detr-resnet50" (the default), or a folder of DETR weights.
+        most_boxes: The most boxes for a photo; 16 by default.
+        boxes: A JSON file of boxes that replace the detector's.
+        precision: The encoder's, for the training split: "float32", "int8", or "auto", which is int8 for a large
+            split on a CPU. The other splits get exactly what `caption` sees.
+        workers: How many processes share the work.
+        pipeline: Apache Beam's pipeline options, to spread the work over a cluster.
+        overwrite: Whether to update a different data set that is at `out`.
+
+    Returns:
+        The data set's manifest.
+
+    Example:
+        ```python
+        manifest = keras_vscap.prepare("captions.csv", "photos", "data/mine", backbone="mobile", test_size=0.2)
+        print(manifest.count("train"))
+        ```
     """
-    if not 1 <= grid <= MAX_GRID:
-        raise InputError(f"The grid's side must be from 1 to {MAX_GRID}, not {grid}.")
-    if most_boxes < 1:
-        raise InputError(f"The most boxes for a photo must be at least 1, not {most_boxes}.")
-    if not callable(regions) and regions not in REGION_KINDS:
-        raise InputError(f"regions must be {' or '.join(REGION_KINDS)}, or a detector, not {regions!r}.")
     if precision not in PRECISIONS:
         raise InputError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-    if boxes and regions == "grid":
+    described = _description_of(backbone)
+    layout = _layout(regions, grid, most_boxes, described)
+    if boxes and layout["kind"] == "grid":
         raise InputError("Your own boxes need a detector for the photos that have none. Add --regions boxes.")
-    rows, splits = _read(captions, lists, columns, has_captions)
-    most = most_boxes if isinstance(regions, str) else regions.description.get("most", 0)
-    own_boxes, spread = read_boxes(boxes, rows, most) if boxes else {}, _spread(pipeline)
+    rows = _read(captions, lists, columns, has_captions)
+    splits = stated_splits(rows, lists, PhotoFolder(images))
+    sizes = held_out_sizes(val_size, test_size, splits)
+    own_boxes = read_boxes(boxes, rows, layout.get("most", 0)) if boxes else {}
+    spread = _spread(workers, pipeline)
 
     # TensorFlow loads only now, so that a mistake in the files is told at once.
     from keras_vscap.vision.encoder import ImageEncoder
     from keras_vscap.vision.objects import DetectedObjects
     from keras_vscap.vision.quantized import QuantizedEncoder
     from keras_vscap.vision.regions import Grid
-    from keras_vscap.vision.weights import Pretrained
     from tfrecords_tools.sources import BoxedPhotos, EncodedPhotos, PhotoEncoder
     from tfrecords_tools.writing import write_dataset
 
-    if isinstance(regions, str):
-        is_convertible = True
-        regions = Grid(grid) if regions == "grid" else DetectedObjects(Pretrained.find(detector), most_boxes)
+    own_detector = regions if callable(regions) else None
+    if isinstance(backbone, PhotoCaptioner) and hasattr(backbone, "image_encoder"):  # it may hold a backbone object
+        encoder = backbone.image_encoder(detector=own_detector or detector)
+    elif described:
+        encoder = ImageEncoder.from_description(described, detector=own_detector or detector)
+    elif own_detector or layout["kind"] == "grid":
+        encoder = ImageEncoder(backbone, own_detector or Grid(layout["side"]))
     else:
-        is_convertible = False  # as far as is known
-    encoder = ImageEncoder(Pretrained.find(backbone), regions)
-    is_worth_it = list(splits.values()).count("train") >= INT8_FROM and not encoder.has_gpu
-    is_int8 = precision == "int8" or (precision == "auto" and is_convertible and is_worth_it)
+        encoder = ImageEncoder(backbone, DetectedObjects(Pretrained.find(detector or DEFAULT_DETECTOR), layout["most"]))
 
     def source(usual: PhotoEncoder) -> EncodedPhotos:
         return BoxedPhotos(images, usual, own_boxes, encoder.encode_at) if own_boxes else EncodedPhotos(images, usual)
 
+    is_large = sum(split in ("train", None) for split in splits.values()) >= INT8_FROM
+    is_int8 = precision == "int8" or (precision == "auto" and is_large and encoder.suits_int8)
     quick = source(QuantizedEncoder(encoder)) if is_int8 else None
-    return write_dataset(rows, splits, source(encoder), out, training_source=quick, spread=spread, overwrite=overwrite)
+    return write_dataset(
+        rows, splits, source(encoder), out, sizes=sizes, training_source=quick, spread=spread, overwrite=overwrite
+    )
 
 
 def import_features(
@@ -91,18 +133,43 @@ def import_features(
     out: PathLike,
     *,
     lists: Mapping[str, PathLike] | None = None,
+    val_size: float | None = None,
+    test_size: float | None = None,
     columns: Columns | None = None,
     has_captions: bool = True,
     name: str = IMPORTED,
+    workers: int | None = None,
     pipeline: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> Manifest:
-    """Like `prepare`, from bottom-up attention TSV files or folders of .npz or .npy files.
+    """Like `prepare`, from features that were computed elsewhere.
 
-    A model reads only features that have the `name` and the size of those that it was trained on.
+    Args:
+        captions: A caption file.
+        features: Bottom-up attention TSV files, or folders of .npz or .npy files.
+        out: The folder to write. The same call carries on after an interruption.
+        lists: Maps "train", "val" or "test" to a file that names its photos.
+        val_size: How many photos to hold out for validation, or below 1, what share of them.
+        test_size: The same for testing.
+        columns: The caption file's columns, if their names are unusual.
+        has_captions: If false, `captions` only lists photos, which become a test split.
+        name: The extractor's. A model reads only features with the name and size of those that it was trained on.
+        workers: How many processes share the work.
+        pipeline: Apache Beam's pipeline options, to spread the work over a cluster.
+        overwrite: Whether to update a different data set that is at `out`.
+
+    Returns:
+        The data set's manifest.
+
+    Example:
+        ```python
+        keras_vscap.import_features("dataset_coco.json", "trainval.tsv", "data/coco", name="bottom-up")
+        ```
     """
-    rows, splits = _read(captions, lists, columns, has_captions)
-    spread = _spread(pipeline)
+    rows = _read(captions, lists, columns, has_captions)
+    splits = stated_splits(rows, lists)
+    sizes = held_out_sizes(val_size, test_size, splits)
+    spread = _spread(workers, pipeline)
 
     from tfrecords_tools.features.imported import ImportedFeatures
     from tfrecords_tools.writing import check_destination, write_dataset
@@ -110,21 +177,58 @@ def import_features(
     check_destination(out)  # before the pass over the files, which can take minutes
     paths = [features] if isinstance(features, PathLike) else features
     source = ImportedFeatures(paths, [row for row in rows if row.image in splits], name)
-    return write_dataset(rows, splits, source, out, spread=spread, overwrite=overwrite)
+    return write_dataset(rows, splits, source, out, sizes=sizes, spread=spread, overwrite=overwrite)
+
+
+def _description_of(backbone: object) -> EncoderDescription | None:
+    """The encoder of the captioning model that `backbone` is or names, if it does."""
+    if hasattr(backbone, "schema"):
+        return backbone.schema.encoder
+    model = backbone.source if isinstance(backbone, PhotoCaptioner) else backbone
+    if not isinstance(model, PathLike) or model in HUB_MODELS or str(model).startswith(PRESET_SCHEMES):
+        return None
+    if not model_file.is_model(as_path(model)):
+        return None
+    path = local_copy(model_file.locate(model))
+    runtime = runtime_for(path)
+    stored = runtime(path).description if runtime else model_file.read_config(path)[1]["schema"]
+    return EncoderDescription.from_config(stored["encoder"])
+
+
+def _layout(
+    regions: "str | RegionProposer | None", grid: int | None, most_boxes: int | None, model: EncoderDescription | None
+) -> Mapping[str, Any]:
+    """The regions' `kind`, with a grid's `side` or the `most` boxes."""
+    if callable(regions):
+        return regions.description
+    if regions not in (None, *REGION_KINDS):
+        raise InputError(f"regions must be {' or '.join(REGION_KINDS)}, or a detector, not {regions!r}.")
+    if grid is not None and not 1 <= grid <= MAX_GRID:
+        raise InputError(f"The grid's side must be from 1 to {MAX_GRID}, not {grid}.")
+    if most_boxes is not None and most_boxes < 1:
+        raise InputError(f"The most boxes for a photo must be at least 1, not {most_boxes}.")
+    given = {name: value for name, value in (("kind", regions), ("side", grid), ("most", most_boxes)) if value}
+    if not model:
+        return {"kind": "grid", "side": DEFAULT_GRID, "most": DEFAULT_BOXES} | given
+    if not given.items() <= model.regions.items():
+        raise InputError(
+            "That model reads other regions. Leave out --regions, --grid and --most-boxes, "
+            f"or take only its backbone with --backbone {model.backbone}."
+        )
+    return model.regions
 
 
 def _read(
     path: PathLike, lists: Mapping[str, PathLike] | None, columns: Columns | None, has_captions: bool
-) -> tuple[list[Caption], dict[str, str]]:
+) -> list[Caption]:
     if lists and not has_captions:
         raise InputError("Photos without captions all go to the test split. Leave out the list files.")
-    rows = read_captions(path, columns or Columns()).captions if has_captions else read_photo_list(path)
-    return rows, assign_splits(rows, lists)
+    return read_captions(path, columns or Columns()).captions if has_captions else read_photo_list(path)
 
 
-def _spread(pipeline: Mapping[str, object] | None) -> "Spread | None":
+def _spread(workers: int | None, pipeline: Mapping[str, object] | None) -> "Spread | None":
     if pipeline is None:
-        return None
-    from keras_vscap.workflows.cluster import BeamWorkers
-
+        return None if workers is None else ProcessWorkers(workers)
+    if workers is not None:
+        raise InputError("--workers is for this machine, and --pipeline for Beam. Give only one.")
     return BeamWorkers(pipeline)

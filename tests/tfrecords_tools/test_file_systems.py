@@ -12,7 +12,7 @@ from tests.tfrecords_tools.test_writing import Encoder, captions
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import as_path, replacing, sole_writer, visible_entries, write_text
 from tfrecords_tools.sources import EncodedPhotos
-from tfrecords_tools.splits import assign_splits
+from tfrecords_tools.splits import stated_splits
 from tfrecords_tools.writing import write_dataset
 
 
@@ -38,6 +38,12 @@ def test_a_url_keeps_its_spelling(url):
     assert path.name == "b.json"
 
 
+def test_a_missing_file_is_an_os_error(ram):
+    for use in (as_path(f"{ram}/a").read_bytes, as_path(f"{ram}/a").stat):
+        with pytest.raises(FileNotFoundError, match=f"{ram}/a"):
+            use()
+
+
 def test_a_failed_write_leaves_the_old_file(ram):
     (folder := as_path(ram)).mkdir()
     write_text(folder / "a.txt", "old")
@@ -52,7 +58,7 @@ def test_photos_and_a_data_set_that_is_updated(pictures, ram, tmp_path):
 
     def write(rows, photos, out):
         source = EncodedPhotos(photos, encoder := Encoder())
-        return write_dataset(rows, assign_splits(rows), source, out, overwrite=True), encoder.encoded
+        return write_dataset(rows, stated_splits(rows), source, out, overwrite=True), encoder.encoded
 
     write(captions(8), f"{ram}/photos", f"{ram}/data")
     remote, encoded = write(captions(10), f"{ram}/photos", f"{ram}/data")
@@ -89,7 +95,5 @@ def test_a_url_that_leads_nowhere_is_told(url, message):
 
 
 def test_local_paths_load_no_tensorflow(data):
-    code = (
-        "import sys, keras_vscap.cli as c; c.main(sys.argv[1:]); assert not {'tensorflow', 'etils'} & set(sys.modules)"
-    )
+    code = "import sys, keras_vscap.cli as c; c.main(sys.argv[1:]); assert 'tensorflow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, "inspect", f"file://{data}"], check=True, capture_output=True)

@@ -14,7 +14,7 @@ from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import read_batches
 from tfrecords_tools.records import Regions, as_batch
 from tfrecords_tools.sources import EncodedPhotos
-from tfrecords_tools.splits import assign_splits
+from tfrecords_tools.splits import stated_splits
 
 
 class Encoder:
@@ -45,7 +45,7 @@ def captions(count):
 
 def write(photos, rows, encoder=None, **options):
     source = EncodedPhotos(photos, encoder or Encoder())
-    return writing.write_dataset(rows, assign_splits(rows), source, photos.parent / "data", **options)
+    return writing.write_dataset(rows, stated_splits(rows), source, photos.parent / "data", **options)
 
 
 def contents(manifest):
@@ -112,6 +112,17 @@ def test_identical_photos_in_two_splits_are_reported(photos, caplog):
     shutil.copy(photos / "train0.png", photos / "test0.png")
     write(photos, [Caption("train0.png", "one", "train"), Caption("test0.png", "two", "test")])
     assert "train0.png (train) = test0.png (test)" in caplog.text
+
+
+def test_an_update_moves_no_photo_and_the_same_call_again_changes_nothing(photos):
+    trained = {entry.image for entry in write(photos, captions(45)).entries("train")}
+    shutil.copy(photos / "train0.png", photos / "train60.png")
+    for number in (50, 51, 52, 53, 54, 55):
+        (photos / f"train{number}.png").write_bytes(b"not photo %d" % number)
+    grown = write(photos, captions(72), overwrite=True)
+    assert trained | {"train60.png"} <= {entry.image for entry in grown.entries("train")}
+    assert len(trained) == 45 and grown.count("val") and grown.count("test")
+    assert write(photos, captions(72)) == grown
 
 
 def test_a_folder_of_other_files_or_in_use_is_left_alone(photos):

@@ -10,7 +10,8 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import keras_vscap
-from keras_vscap.vision.backbones import load_backbone
+from keras_vscap.vision.backbones import build_backbone
+from keras_vscap.vision.networks import load_network
 from keras_vscap.vision.regions import Grid, pool
 from keras_vscap.vision.weights import Pretrained
 from tests.toys import softmax
@@ -85,7 +86,7 @@ def test_siglip_weights_land_where_its_equations_use_them(tmp_path):
     )
     whole = attend("head.attention", *(values @ weight.T + bias for values, weight, bias in fused))
 
-    feature_map, vector = load_backbone(Pretrained.find(str(tmp_path)))(pixels)
+    feature_map, vector = build_backbone(load_network(tmp_path))(pixels)
     np.testing.assert_allclose(np.reshape(feature_map, (4, size)), x, atol=1e-3)
     np.testing.assert_allclose(vector, whole + mlp("head", norm("head.layernorm", whole)), atol=1e-3)
 
@@ -99,6 +100,16 @@ def test_an_unreachable_hub_and_an_unknown_name_are_clear_errors(monkeypatch):
         Pretrained.find("dinov2-small")
     with pytest.raises(InputError, match="not one of dinov2-small"):
         Pretrained.find("dino")
+
+
+def test_an_unusable_cache_folder_is_named(monkeypatch, tmp_path):
+    def download(*arguments, **options):
+        (tmp_path / "file/hub").mkdir()  # the client lets such errors through
+
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(InputError, match="cache folder .*: Not a directory. Set HF_HUB_CACHE"):
+        Pretrained.find("dinov2-small")
 
 
 def test_paths_bytes_images_and_arrays_agree(run, pictures):

@@ -1,8 +1,10 @@
 import json
+import multiprocessing
 import os
 import pickle
-import socket
-import threading
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import keras_vscap
 from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.encoder import ImageEncoder
 from keras_vscap.vision.quantized import QuantizedEncoder
-from keras_vscap.workflows import cluster, local_runner
+from keras_vscap.workflows import cluster, preparing
 from tfrecords_tools import writing
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.shards import ShardStore
@@ -21,18 +23,20 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("[!.]*.*")}
 
 
-def test_worker_processes_write_what_one_process_does(pictures, backbone, data, tmp_path, vscap, monkeypatch):
-    pytest.importorskip("apache_beam")
-    ensure = ShardStore.ensure
-
-    def only_read(store, split, entries, advance):
-        assert store.has(split, entries)
-        return ensure(store, split, entries, advance)
-
-    monkeypatch.setattr(ShardStore, "ensure", only_read)  # in this process alone
+@pytest.mark.parametrize(
+    ("spread", "message"),
+    [(["--workers", 2], "in 2 processes"), (["--pipeline", "runner=DirectRunner", "streaming=false"], "with Beam")],
+)
+def test_workers_write_what_one_process_does(pictures, backbone, data, tmp_path, vscap, monkeypatch, spread, message):
+    if "Beam" in message:
+        pytest.importorskip("apache_beam")
+        monkeypatch.setattr("grpc.server", lambda *_, **__: pytest.fail("a server"))
+        monkeypatch.setattr("apache_beam.runners.portability.prism_runner.PrismRunner", None)  # it downloads
+    receive, received = ShardStore.receive, []  # it checks that a worker wrote the shard
+    monkeypatch.setattr(ShardStore, "receive", lambda *arguments: received.append(receive(*arguments)))
     command = ["prepare", pictures / "captions.csv", "--images", pictures / "photos", "--backbone", backbone]
-    command += ["--grid", 2, "--out", tmp_path, "--workers", 2]
-    assert vscap(*command)[::2] == (0, "Writing 3 shards with Beam.\n")
+    command += ["--grid", 2, "--out", tmp_path, *spread]
+    assert vscap(*command)[::2] == (0, f"Writing 3 shards {message}.\n") and len(received) == 3
     assert contents(tmp_path) == {path: held for path, held in contents(data).items() if "labels" not in path.name}
     assert vscap(*command)[::2] == (0, "")
 
@@ -50,30 +54,49 @@ def test_the_int8_encoder_travels_as_its_description(data):
     np.testing.assert_array_equal(copy(pixels)[0].vectors, expected.vectors)
 
 
-def test_the_local_runner_listens_on_loopback_only():
-    grpc = pytest.importorskip("grpc")
-    with local_runner.on_loopback():
-        server = grpc.server(None)
-        port = server.add_insecure_port("[::]:0")
-        server.start()
-        with pytest.raises(OSError):  # a server on all addresses would answer at this one of ours too
-            socket.create_connection(("127.0.0.2", port), timeout=1)
-        socket.create_connection(("127.0.0.1", port), timeout=1).close()
-
-
 def test_a_dead_worker_is_an_error_and_the_others_leave():
     class Fatal(str):
         def __reduce__(self):
             return os._exit, (9,)
 
+    with pytest.raises(InputError, match="worker died.*fewer --workers"):
+        cluster.ProcessWorkers(2)({"train": Fatal()}, [("train", [])] * 3)
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_no_worker_outlives_the_command(stop):
+    code = """
+from keras_vscap.workflows.cluster import ProcessWorkers
+
+class Endless:
+    def __reduce__(self):
+        return exec, ("import time; print('working', flush=True); time.sleep(100)",)
+
+ProcessWorkers(2)({"train": Endless()}, [("train", [])] * 9)
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as command:
+        assert b"working" in command.stdout.readline()
+        command.send_signal(stop)
+        command.communicate(timeout=30)  # the output ends only when every worker has closed it
+    assert command.returncode == -stop
+
+
+def test_beam_options_keep_their_types():
     pytest.importorskip("apache_beam")
-    with pytest.raises(InputError, match="return code 9.*fewer --workers"):
-        cluster.BeamWorkers({"direct_num_workers": 2})({"train": Fatal()}, [("train", [])])
-    assert local_runner.WORKER_THREAD not in [thread.name for thread in threading.enumerate()]
+    given = {"pipeline_type_check": False, "streaming": False, "experiments": ("a", "b"), "num_workers": "3"}
+    options = cluster.BeamWorkers(given | {"no_use_public_ips": True}).options.get_all_options()
+    assert [options[name] for name in (*given, "use_public_ips")] == [False, False, ["a", "b"], 3, False]
+
+
+def test_beam_is_kept_from_listening_on_the_network():
+    pytest.importorskip("apache_beam")
+    with pytest.raises(InputError, match="Use --workers"):
+        cluster.BeamWorkers({"direct_running_mode": "multi_processing"})
 
 
 def test_workers_that_write_elsewhere_are_told(pictures, backbone, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "BeamWorkers", lambda options: lambda stores, parts: None)
+    monkeypatch.setattr(preparing, "BeamWorkers", lambda options: lambda stores, parts: None)
     with pytest.raises(InputError, match="that they all reach"):
         keras_vscap.prepare(pictures / "captions.csv", pictures / "photos", tmp_path, backbone=backbone, pipeline={})
     assert not (tmp_path / writing.MANIFEST_NAME).exists()
