@@ -98,7 +98,8 @@ def _identity(file: Path) -> tuple[int, int]:
 
 
 def _files_in(places: Iterable[PathLike | None]) -> Iterator[Path]:
-    for place in filter(is_local, map(as_path, filter(None, places))):
+    names = map(os.fspath, filter(None, places))
+    for place in (as_path(name) for name in names if name.startswith("file://") or not URL.fullmatch(name)):
         yield from filter(os.path.isfile, place.rglob("*") if place.is_dir() else [place])
 
 

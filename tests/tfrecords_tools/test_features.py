@@ -28,7 +28,7 @@ def row(number, size=SIZE):
 
 def write_captions(folder, count=8, name="COCO_{:06}.jpg", has_ids=True):
     images = [
-        {"filename": name.format(n), "split": "train", "sentences": [{"raw": "A dog runs"}] * 5}
+        {"filename": name.format(n), "split": "train", "sentences": [{"raw": f"Dog {n} runs"}] * 5}
         | ({"cocoid": n} if has_ids else {})
         for n in range(count)
     ]

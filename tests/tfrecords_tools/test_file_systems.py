@@ -10,7 +10,7 @@ from keras_vscap.workflows.run_folder import RunFolder
 from tests.conftest import SMALL
 from tests.tfrecords_tools.test_writing import Encoder, captions
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import as_path, replacing, sole_writer, visible_entries, write_text
+from tfrecords_tools.files import as_path, check_outputs, replacing, sole_writer, visible_entries, write_text
 from tfrecords_tools.sources import EncodedPhotos
 from tfrecords_tools.splits import stated_splits
 from tfrecords_tools.writing import write_dataset
@@ -92,6 +92,12 @@ def test_a_run_is_resumed_and_used(data, ram, vscap, monkeypatch):
 def test_a_url_that_leads_nowhere_is_told(url, message):
     with pytest.raises(InputError, match=message):
         as_path(url)
+
+
+def test_a_backbone_on_the_model_hub_is_no_input_at_risk(tmp_path):
+    (out := tmp_path / "out.csv").touch()
+    with pytest.raises(InputError, match="would replace an input"):
+        check_outputs([out], inputs=["hf://google/vit-base-patch16-224", f"file://{out}"], overwrite=True)
 
 
 def test_local_paths_load_no_tensorflow(data):
