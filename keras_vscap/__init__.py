@@ -22,7 +22,7 @@ _HOMES = {
     "train": "workflows.training",
     "load_model": "workflows.loading",
     "evaluate": "workflows.evaluation",
-    "explain": "explaining.explainer",
+    "explain": "workflows.explaining",
     "serve_demo": "demo.server",
     "inspect": "workflows.inspection",
     "Scorer": "metrics",

@@ -40,9 +40,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"--attributes must be at least 1, not {arguments.attributes}.")
     if arguments.out:
         _check_figure_path(arguments)
-    from keras_vscap.explaining.explainer import Sight, explainable
+    from keras_vscap.explaining.explainer import Explainer
+    from keras_vscap.workflows.loading import load_model
 
-    explanation = Sight(explainable(arguments.model, arguments.backbone), arguments.photo).explain(edits, **options)
+    model = load_model(arguments.model, backbone=arguments.backbone)
+    explanation = Explainer(model, arguments.photo).explain(edits, **options)
     if arguments.json:
         fields = {"image": str(arguments.photo), **explanation.as_dict(arguments.attributes)}
         print(json.dumps(fields, ensure_ascii=False))

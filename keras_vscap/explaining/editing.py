@@ -4,12 +4,10 @@ import difflib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from tfrecords_tools.errors import InputError, some_of
-
-if TYPE_CHECKING:
-    import numpy as np
 
 STRENGTH = 16.0  # chosen on Flickr8k's validation split by scripts/experiments/editing.py
 MAX_STRENGTH = 32.0
@@ -48,7 +46,7 @@ class Edits:
     def values(self) -> dict[str, float]:
         return dict.fromkeys(self.raised, self.strength) | dict.fromkeys(self.suppressed, 1 - self.strength)
 
-    def apply(self, probabilities: "np.ndarray", words: Sequence[str]) -> "np.ndarray":
+    def apply(self, probabilities: np.ndarray, words: Sequence[str]) -> np.ndarray:
         """An edited copy of [..., attributes], whose columns stand for `words`."""
         edited = probabilities.copy()
         for word, value in self.values.items():

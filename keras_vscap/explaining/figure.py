@@ -4,16 +4,14 @@ import math
 import textwrap
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from keras_vscap.explaining.explanation import Explanation
 from keras_vscap.explaining.fonts import families_for
-from keras_vscap.explaining.pictures import fitted, highlight
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, replacing
 
@@ -21,21 +19,28 @@ FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 WIDTH, MARGIN, GAP, LINE = 7.0, 0.08, 0.06, 0.17
 PHOTO_WIDTH, HEADER_HEIGHT, BAR_HEIGHT = 3.1, 2.0, 0.16
 MOST_COLUMNS, LINE_LETTERS, DPI = 7, 84, 300
+PANEL_PIXELS = 420  # enough for the tallest panel at that resolution
 GREY, BAR, EDITED = "#555555", "#4477aa", "#cc3311"
 # Words such as "$5" are text, not formulas. Vector files keep text that can be searched and edited.
 PLAIN_TEXT: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "svg.fonttype": "none"}
 OWN_LAYOUT = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
-def draw_figure(explanation: Explanation, attributes: int) -> Figure:
-    shown, unedited = explanation.likeliest(attributes), explanation.unedited
-    text = "".join([explanation.caption, unedited.caption if unedited else "", *shown])
-    with matplotlib.rc_context(PLAIN_TEXT | {"font.family": families_for(text), "font.size": 8} | OWN_LAYOUT):
+class Panel(NamedTuple):
+    word: str
+    tag: str | None
+    picture: Image.Image | None
+
+
+def draw_figure(
+    photo: Image.Image, attributes: dict[str, float], edits: dict[str, float], sentences: dict[str, list[Panel]]
+) -> Figure:
+    fonts = {"font.family": families_for("".join([*sentences, *attributes])), "font.size": 8}
+    with matplotlib.rc_context(PLAIN_TEXT | OWN_LAYOUT | fonts):
         sheet = _Sheet()
-        _draw_header(sheet, explanation, shown)
-        if unedited:
-            _draw_sentence(sheet, unedited, "As detected: ")
-        _draw_sentence(sheet, explanation, "Edited: " if unedited else "")
+        _draw_header(sheet, photo, attributes, edits)
+        for text, panels in sentences.items():
+            _draw_sentence(sheet, text, panels, aspect=photo.height / photo.width)
         return sheet.finish()
 
 
@@ -68,12 +73,12 @@ class _Sheet:
         axes.imshow(picture, interpolation="antialiased")
         axes.set_axis_off()
 
-    def line(self, texts: dict[float, str], **style: Any) -> None:
+    def line(self, texts: dict[float, str], fontsize: int, ha: str = "left", color: str = "black") -> None:
         """Writes each text at its distance from the left, and moves down."""
         axes = self.axes(0, WIDTH, LINE)
         axes.set_axis_off()
         for left, text in texts.items():
-            axes.text(left / WIDTH, 0.25, text, **style)
+            axes.text(left / WIDTH, 0.25, text, fontsize=fontsize, ha=ha, color=color)
         self.top += LINE
 
     def finish(self) -> Figure:
@@ -84,11 +89,11 @@ class _Sheet:
         return self.figure
 
 
-def _draw_header(sheet: _Sheet, explanation: Explanation, shown: dict[str, float]) -> None:
+def _draw_header(sheet: _Sheet, photo: Image.Image, shown: dict[str, float], edits: dict[str, float]) -> None:
     """The photo, and its attributes beside it."""
     height = max(HEADER_HEIGHT, BAR_HEIGHT * len(shown) + 2 * LINE)
-    sheet.picture(fitted(explanation.preview, round(PHOTO_WIDTH * DPI)), MARGIN, PHOTO_WIDTH, height)
-    left, edits = PHOTO_WIDTH + 1.15, explanation.edits
+    sheet.picture(photo, MARGIN, PHOTO_WIDTH, height)
+    left = PHOTO_WIDTH + 1.15
     axes = sheet.axes(left, WIDTH - left - 0.85, height - 2 * LINE)
     bars = axes.barh(range(len(shown)), list(shown.values()), 0.7, color=[EDITED if w in edits else BAR for w in shown])
     labels = [f"{p:.2f} → {edits[word]:g}" if word in edits else f"{p:.2f}" for word, p in shown.items()]
@@ -101,25 +106,24 @@ def _draw_header(sheet: _Sheet, explanation: Explanation, shown: dict[str, float
     sheet.top += height
 
 
-def _draw_sentence(sheet: _Sheet, explanation: Explanation, heading: str) -> None:
+def _draw_sentence(sheet: _Sheet, text: str, panels: list[Panel], aspect: float) -> None:
     """The caption, then each word under its picture and over its part of speech."""
     sheet.top += 2 * GAP
-    text, words = heading + explanation.caption, explanation.words
     wide = any(unicodedata.east_asian_width(character) in "WF" for character in text)
     for line in textwrap.wrap(text, LINE_LETTERS // 2 if wide else LINE_LETTERS):
         sheet.line({MARGIN: line}, fontsize=10)
-    if not any(word.attention or word.tag for word in words):
+    if not any(panel.picture or panel.tag for panel in panels):
         return
     width = (WIDTH - 2 * MARGIN + GAP) / MOST_COLUMNS - GAP
-    height = width * min(explanation.size[1] / explanation.size[0], 1.5)
-    columns = math.ceil(len(words) / math.ceil(len(words) / MOST_COLUMNS))  # so that no row is left nearly empty
-    for start in range(0, len(words), columns):
-        row = {MARGIN + place * (width + GAP): word for place, word in enumerate(words[start : start + columns])}
+    height = width * min(aspect, 1.5) if panels[0].picture else 0
+    columns = math.ceil(len(panels) / math.ceil(len(panels) / MOST_COLUMNS))  # so that no row is left nearly empty
+    for start in range(0, len(panels), columns):
+        row = {MARGIN + place * (width + GAP): panel for place, panel in enumerate(panels[start : start + columns])}
         sheet.top += GAP
-        if words[0].attention:
-            for left, word in row.items():
-                sheet.picture(highlight(explanation, word, round(max(width, height) * DPI)), left, width, height)
-            sheet.top += height
-        sheet.line({left + width / 2: word.word for left, word in row.items()}, ha="center", fontsize=9)
-        if words[0].tag:
-            sheet.line({left + width / 2: str(w.tag) for left, w in row.items()}, ha="center", fontsize=7, color=GREY)
+        for left, panel in row.items():
+            if panel.picture:
+                sheet.picture(panel.picture, left, width, height)
+        sheet.top += height
+        sheet.line({left + width / 2: panel.word for left, panel in row.items()}, ha="center", fontsize=9)
+        if tags := {left + width / 2: panel.tag for left, panel in row.items() if panel.tag}:
+            sheet.line(tags, ha="center", fontsize=7, color=GREY)

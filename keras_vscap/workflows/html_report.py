@@ -1,13 +1,11 @@
 """The best and worst captions of a split beside their photos and references, as one HTML file."""
 
-import base64
-import io
 import logging
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-from keras_vscap.explaining.pictures import shrunk
+from keras_vscap.explaining.pictures import fitted, img_element
 from keras_vscap.metrics import Report
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, write_text
@@ -24,15 +22,16 @@ HEAD = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>
 :root { color-scheme: light dark }
-body { font: 15px/1.4 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
-body { overflow-wrap: anywhere }
-th, td { padding: .1rem 1.2rem .1rem 0; text-align: left; white-space: nowrap }
-table { display: block; overflow-x: auto }
-article { display: flex; flex-wrap: wrap; gap: 1rem; padding: 1rem 0; border-top: 1px solid #8884 }
+body { font: 15px/1.4 system-ui, sans-serif; max-width: 60rem; margin: auto; padding: 0 1rem; overflow-wrap: anywhere }
+nav, dl, article { display: flex; flex-wrap: wrap; gap: .5rem 1.5rem }
+nav { position: sticky; top: 0; padding: .7rem 0; background: Canvas; border-bottom: 1px solid #8884 }
+h1, h2 { font-size: 1.4rem; scroll-margin-top: 4rem }
+article { padding: 1rem 0; border-top: 1px solid #8884 }
 article img { width: 16rem; max-height: 14rem; object-fit: contain; object-position: top }
-article div { flex: 1 1 20rem }
-h3, ul { margin: 0 0 .4rem }
-small { opacity: .7 }
+article dl { display: block; flex: 1 1 20rem; margin: 0 }
+dt, small { font-size: .85rem; opacity: .75 }
+dd { margin: 0 0 .3rem }
+dt:first-child + dd { font-size: 1.15rem; font-weight: bold }
 </style>"""
 
 
@@ -51,24 +50,28 @@ def write_gallery(
     ranked = sorted(scores, key=lambda image: -scores[image])
     best = ranked[: min(count, (len(ranked) + 1) // 2)]
     worst = ranked[len(best) :][::-1][:count]
+    ends = {end: images for end, images in (("Best", best), ("Worst", worst)) if images}
     pictures = _pictures(photos, best + worst)
 
     def entry(image: str) -> str:
-        items = "".join(f'<li dir="auto">{escape(text)}</li>' for text in references[image])
-        return (
-            f'<article>{pictures.get(image, "")}<div><h3 dir="auto">{escape(report.results[image])}</h3>'
-            f"<ul>{items}</ul><small>{metric} {scores[image]:.1f} · {escape(image)}</small></div></article>"
-        )
+        terms = _terms("Model's caption", report.results[image]) + _terms("References", *references[image])
+        terms += _terms(f"{metric} of {image}", f"{scores[image]:.1f}")
+        return f"<article>{pictures.get(image, '')}<dl>{terms}</dl></article>"
 
-    names = "".join(f"<th>{name}</th>" for name in report.measures)
-    totals = "".join(f"<td>{measure.total():.1f}</td>" for measure in report.measures.values())
-    parts = [HEAD, f"<title>{escape(title)}</title><h1>{escape(title)}</h1>"]
-    parts += [f"<table><tr>{names}</tr><tr>{totals}</tr></table>"]
+    links = "".join(f'<a href="#{end}">{end} {len(images)}</a>' for end, images in ends.items())
+    totals = "".join(
+        f"<div>{_terms(name, f'{measure.total():.1f}')}</div>" for name, measure in report.measures.items()
+    )
+    parts = [HEAD, f"<title>{escape(title)}</title>", f'<nav><a href="#Scores">Scores</a>{links}</nav>']
+    parts += [f'<h1 id="Scores">{escape(title)}</h1><dl>{totals}</dl>']
     parts += [f"<p><small>{escape(note)}</small></p>" for note in (report.signature, *report.notes)]
-    for end, images in (("Best", best), ("Worst", worst)):
-        if images:
-            parts += [f"<h2>{end} {len(images)} of {len(ranked):,} by {metric}</h2>", *map(entry, images)]
+    for end, images in ends.items():
+        parts += [f'<h2 id="{end}">{end} {len(images)} of {len(ranked):,} by {metric}</h2>', *map(entry, images)]
     write_text(Path(path), "\n".join(parts).encode(errors="replace").decode())  # a path may not be UTF-8
+
+
+def _terms(label: str, *texts: str) -> str:
+    return f"<dt>{escape(label)}</dt>" + "".join(f'<dd dir="auto">{escape(text)}</dd>' for text in texts)
 
 
 def _pictures(photos: PathLike | None, images: Sequence[str]) -> dict[str, str]:
@@ -79,10 +82,7 @@ def _pictures(photos: PathLike | None, images: Sequence[str]) -> dict[str, str]:
     folder, pictures = PhotoFolder(photos), {}
     for image in images:
         try:
-            shrunk(open_photo(folder.locate(image)), PHOTO_SIZE).save(jpeg := io.BytesIO(), "JPEG", quality=80)
+            pictures[image] = img_element(fitted(open_photo(folder.locate(image)), PHOTO_SIZE, enlarge=False), image)
         except InputError as error:
             logger.warning("The report lacks a photo. %s", error)
-        else:
-            encoded = base64.b64encode(jpeg.getvalue()).decode()
-            pictures[image] = f'<img alt="{escape(image)}" src="data:image/jpeg;base64,{encoded}">'
     return pictures

@@ -1,31 +1,53 @@
 """The demo, over HTTP and in Chromium. Set VSCAP_SCREENSHOTS to a folder to keep pictures of the page."""
 
+import base64
+import io
 import os
-import re
-import shutil
 import socket
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from keras_vscap import explain, serve_demo
+from keras_vscap import CRUR, explain, serve_demo
+from keras_vscap.demo.viewer import as_html
+from keras_vscap.explaining.explanation import ExplainedWord
+from tests.browser import DESKTOP, PHONE, chromium
+from tests.explaining.toys import AWKWARD, box_model
 from tfrecords_tools.errors import InputError
 
-httpx = pytest.importorskip("httpx")
 pytest.importorskip("gradio")
+httpx = pytest.importorskip("httpx")
+expect = pytest.importorskip("playwright.sync_api").expect
+
+DROP = """(target, [name, bytes]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    const event = type => new DragEvent(type, {dataTransfer, bubbles: true, cancelable: true});
+    return ['dragover', 'drop'].some(type => target.dispatchEvent(event(type)));
+}"""
+
+
+def png(level):
+    Image.new("L", (64, 48), level).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+PHOTO, OTHER_PHOTO = png(128), png(200)
 
 
 @pytest.fixture(scope="module")
-def model(box_model):
-    return box_model()
+def model():
+    return box_model(words=("covered", "red", "tired", *AWKWARD))
 
 
 @pytest.fixture(scope="module")
 def private(tmp_path_factory):
-    path = tmp_path_factory.mktemp("private") / "notes.txt"
-    path.write_text("private")
+    path = tmp_path_factory.mktemp("private") / "photo.png"
+    path.write_bytes(PHOTO)
     return path
 
 
@@ -39,16 +61,56 @@ def address(model, private):
         assert not uploads.exists() and os.environ["GRADIO_ALLOWED_PATHS"] and "GRADIO_TEMP_DIR" not in os.environ
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as (browser, _):
+        yield browser
+
+
 @pytest.fixture
-def page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=["--no-sandbox"])
-        playwright.expect.set_options(timeout=30_000)
-        yield browser.new_page(viewport={"width": 1200, "height": 950})
-        browser.close()
+def page(browser, address, model, request):
+    """Shows PHOTO. Whatever a test does, nothing may fail, become markup or be asked of another host."""
+    requests, errors = [], []
+    with browser.new_page(viewport=DESKTOP) as page:
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(address)
+        page.get_by_label("Photo").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": PHOTO})
+        shows(page, explain(model, PHOTO))
+        yield page
+        if folder := os.environ.get("VSCAP_SCREENSHOTS"):
+            page.screenshot(path=Path(folder) / f"{request.node.name}.png", animations="disabled")
+        assert not errors and not page.locator("img[src=x], .toast-body, .error").count()
+        assert all(url.startswith((address, "data:", "blob:")) for url in requests)
+
+
+def shows(page, explanation):
+    expect(page.locator("#caption")).to_have_text(explanation.caption)
+
+
+def drop(target, name, content):
+    assert not target.evaluate(DROP, [name, list(content)]), "the browser would open the file"
+
+
+def enter(page, box, word):
+    page.get_by_label(box).press_sequentially(word)
+    page.get_by_label(box).press("Enter")
+    page.get_by_label(box).blur()
+
+
+def pick(page, place):
+    """Clicks a word, and returns the one picture that this lays over the photo."""
+    page.locator("#viewer label").nth(place).click()
+    picture = page.locator("#viewer label img:visible")
+    expect(picture).to_be_in_viewport(ratio=0.99)
+    assert picture.bounding_box() == page.get_by_alt_text("The photo").bounding_box()
+    return Image.open(io.BytesIO(base64.b64decode(picture.get_attribute("src").partition(",")[2])))
+
+
+def lights_the_box(picture, word):
+    """Of PHOTO, which is evenly grey."""
+    lit = picture.convert("L").point(lambda level: 255 * (level > 100)).getbbox()
+    return np.allclose(lit, np.multiply(word.box, picture.width / 64), atol=3)
 
 
 def test_it_serves_only_its_own_page_to_this_computer(address, private):
@@ -57,19 +119,22 @@ def test_it_serves_only_its_own_page_to_this_computer(address, private):
         config = client.get("config")
         assert not config.json()["analytics_enabled"]
         assert config.headers["content-security-policy"].startswith("default-src 'self'")
-        for path in (f"gradio_api/file={private}", f"gradio_api/file={address}config", "gradio_api/monitoring"):
+        for path in (f"gradio_api/file={private}", f"gradio_api/file={address}config", "monitoring"):
             assert client.get(path).status_code == 403
         for headers in ({"host": "other.invalid"}, {"origin": "http://other.invalid"}):
             assert client.get("config", headers=headers).status_code == 403
 
 
-def test_a_file_named_by_a_url_is_not_fetched(address, monkeypatch):
-    fetched = []
-    monkeypatch.setattr("gradio.processing_utils.async_ssrf_protected_download", lambda *a, **k: fetched.append(a))
-    photo = {"path": f"{address}config", "meta": {"_type": "gradio.FileData"}}
+def test_only_uploads_are_read(address, private):
+    def join(style, stored):
+        event = {"data": [style], "event_data": {"name": "a.png", "stored": stored}}
+        return client.post("join", json=event | {"fn_index": 0, "session_hash": "test"})
+
     with httpx.Client(base_url=f"{address}gradio_api/queue/", trust_env=False, timeout=60) as client:
-        client.post("join", json={"data": [photo], "fn_index": 0, "session_hash": "test"}).raise_for_status()
-        assert '"success":false' in client.get("data", params={"session_hash": "test"}).text and not fetched
+        assert join({"path": f"{address}config", "meta": {"_type": "gradio.FileData"}}, "").status_code == 403
+        for stored in (str(private), f"{address}config"):
+            join("", stored).raise_for_status()
+            assert "a.png did not arrive" in client.get("data", params={"session_hash": "test"}).text
 
 
 def test_a_wrong_port_or_style_is_told_at_the_start(model):
@@ -80,62 +145,97 @@ def test_a_wrong_port_or_style_is_told_at_the_start(model):
                 pass
 
 
-def test_in_chromium(page, address, model, tmp_path):
-    from playwright.sync_api import expect
+def test_only_the_words_that_an_edit_changed_are_marked(model):
+    found = explain(model, PHOTO)
+    before, after = (
+        replace(found, caption=text, words=tuple(map(ExplainedWord, text.split())))
+        for text in ("a dog on snow", "a red dog on sand")
+    )
+    html = as_html(replace(after, unedited=before))
+    assert all(marked in html for marked in ("<ins>red</ins>", "<ins>sand</ins>", "<del>snow</del>"))
+    assert (html.count("<ins>"), html.count("<del>")) == (2, 1)
+    assert "changed no word" in as_html(replace(before, unedited=before))
+    assert "no attention" in as_html(explain(box_model(CRUR), PHOTO)) and "no attention" not in as_html(found)
 
-    photo, requests, errors = tmp_path / "<b>photo.png", [], []
-    Image.radial_gradient("L").save(photo)
-    (tmp_path / "broken.png").write_text("not a photo")
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto(address)
-    caption, picture = page.get_by_label("Caption"), page.locator("#picture img")
 
-    def photograph(name):
-        if folder := os.environ.get("VSCAP_SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}.png", animations="disabled")
-
-    def upload(path):
-        expect(page.get_by_text("Click to Upload")).to_be_visible()
-        page.locator("input[type=file]").set_input_files(path)
-
-    upload(photo)
-    plain = explain(model, photo)
-    expect(caption).to_have_value(plain.caption)
+def test_a_phone_shows_photo_words_tags_and_controls_together(page, model):
+    page.set_viewport_size(PHONE)
+    words = explain(model, PHOTO).words
+    expect(page.locator("#viewer label")).to_have_text([f"{word.word} {word.tag}" for word in words])
     for word in model.attribute_words:
         expect(page.locator("#attributes")).to_contain_text(word)
+    assert lights_the_box(pick(page, -1), words[-1])
+    expect(page.get_by_role("heading", name="Caption a photo")).to_be_in_viewport()
+    expect(page.get_by_label("Raise")).to_be_in_viewport()
+    page.locator("#attributes").evaluate("last => last.scrollIntoView(false)")
+    expect(page.get_by_role("heading", name="Caption a photo")).not_to_be_in_viewport()
+    expect(page.get_by_alt_text("The photo")).to_be_in_viewport(ratio=0.99)
 
-    bare = picture.get_attribute("src")
-    page.get_by_text(f"{plain.words[0].word} · {plain.words[0].tag}").first.click()
-    expect(picture).not_to_have_attribute("src", bare)
-    expect(page.get_by_role("radio", name=plain.words[0].tag).first).to_be_checked()
-    photograph("word")
 
-    trials = ((word, explain(model, photo, raised=word).caption) for word in model.attribute_words)
-    word, edited = next((word, text) for word, text in trials if text != plain.caption)
-    page.get_by_label("Raise").click()
-    page.get_by_role("option", name=word).click()
-    page.get_by_label("Raise").blur()
-    expect(caption).to_have_value(edited)
-    expect(page.get_by_label("Without the edits")).to_have_value(plain.caption)
+def test_a_word_is_taken_as_typed(page, model):
+    for box, argument in (("Raise", "raised"), ("Suppress", "suppressed")):
+        enter(page, box, "red")
+        expect(page.locator(".token")).to_have_text(["red"])
+        expect(page.locator("#viewer")).to_contain_text("he edits")
+        shows(page, explain(model, PHOTO, **{argument: "red"}))
+        page.get_by_label(box).press("Backspace")
+        page.get_by_label(box).blur()
+        expect(page.locator("#viewer")).not_to_contain_text("he edits")
+    enter(page, "Raise", "tire")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean 'tired'")
+    shows(page, explain(model, PHOTO))
 
-    trials = ((style, explain(model, photo, raised=word, style=style).caption) for style in model.schema.styles)
-    style, styled = next((style, text) for style, text in trials if text != edited)
-    page.get_by_text(style).click()
-    expect(caption).to_have_value(styled)
-    photograph("edited")
-    page.locator(".remove-all").click()
-    expect(page.get_by_label("Without the edits")).to_have_value("")
-    page.get_by_label("Suppress").click()
-    page.get_by_role("option", name=word).click()
-    page.get_by_label("Suppress").blur()
-    expect(page.get_by_label("Without the edits")).not_to_have_value("")
 
-    upload(tmp_path / "broken.png")
-    expect(caption).to_have_value(re.compile("is not a photo"))
-    photograph("broken")
-    upload(photo)
-    expect(caption).to_have_value(explain(model, photo, style=style).caption)
-    expect(page.get_by_label("Without the edits")).to_have_value("")  # a new photo starts unedited
-    assert not errors and not page.locator("img[src=x]").count()
-    assert all(url.startswith((address, "data:", "blob:")) for url in requests)
+def test_the_last_photo_wins_over_one_that_is_still_loading(page, model):
+    held = []
+    page.route("**/upload*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/upload*"):
+        drop(page.get_by_alt_text("The photo"), "slow.png", PHOTO)
+    expect(page.locator("#viewer [role=status]")).to_have_text("Reading the photo…")
+    drop(page.get_by_role("heading", name="Caption a photo"), "quick.png", OTHER_PHOTO)
+    shows(page, explain(model, OTHER_PHOTO))
+    with page.expect_request_finished():
+        held[0].continue_()
+    enter(page, "Raise", "red")  # answered after anything that the slow photo set off
+    expect(page.locator("#viewer")).to_contain_text("he edits")
+    shows(page, explain(model, OTHER_PHOTO, raised="red"))
+    assert explain(model, OTHER_PHOTO, raised="red").caption != explain(model, PHOTO, raised="red").caption
+
+
+def test_a_word_picked_while_the_style_changes_is_shown(page, model):
+    plain, held = explain(model, PHOTO), []
+    styled = {style: explain(model, PHOTO, style=style) for style in model.schema.styles}
+    style = next(style for style, found in styled.items() if found.caption != plain.caption)
+    page.route("**/join*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/join*"):
+        page.get_by_text(style).click()
+    assert lights_the_box(pick(page, -1), plain.words[-1])
+    held[0].continue_()
+    shows(page, styled[style])
+    assert lights_the_box(pick(page, -1), styled[style].words[-1])
+
+
+def test_an_empty_strength_waits_and_a_wrong_one_is_told(page, model):
+    strength = page.get_by_role("spinbutton")
+    enter(page, "Raise", "red")
+    expect(page.locator("#viewer")).to_contain_text("he edits")
+    with page.expect_response("**/join*"):
+        strength.fill("")
+    page.wait_for_timeout(1000)  # the right answer changes nothing, so there is nothing to wait for
+    shows(page, explain(model, PHOTO, raised="red"))
+    expect(page.locator("#viewer [role=alert], .error")).to_have_count(0)
+    strength.fill("99")
+    expect(page.get_by_role("alert")).to_contain_text("from 1 to 32")
+    strength.fill("1")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    shows(page, explain(model, PHOTO, raised="red", strength=1))
+
+
+def test_a_file_that_is_no_photo_is_named_and_the_next_starts_unedited(page, model):
+    enter(page, "Raise", "red")
+    drop(page.locator("#attributes"), "<img src=x>.txt", b"some notes")
+    expect(page.get_by_role("alert")).to_contain_text("<img src=x>.txt is not a photo")
+    expect(page.locator("#caption")).to_have_count(0)
+    drop(page.get_by_role("alert"), "b.png", OTHER_PHOTO)
+    shows(page, explain(model, OTHER_PHOTO))
+    expect(page.locator(".token")).to_have_count(0)

@@ -10,14 +10,15 @@ import pytest
 from matplotlib.font_manager import fontManager
 from PIL import ExifTags, Image
 
-from keras_vscap import CRUR, HadamardCaptioner, explain, load_model
+from keras_vscap import CRUR, HadamardCaptioner, explain, load_model, train
 from keras_vscap.explaining.editing import Edits
 from keras_vscap.explaining.explanation import ExplainedWord
 from keras_vscap.explaining.fonts import families_for
-from keras_vscap.explaining.pictures import highlight
 from keras_vscap.runtime import model_file
 from keras_vscap.runtime.base import PhotoCaptioner
 from scripts.experiments import editing
+from tests.conftest import SMALL
+from tests.explaining.toys import box_model
 from tfrecords_tools.errors import InputError
 
 GREY = Image.new("RGB", (40, 80), "grey")
@@ -47,7 +48,7 @@ def test_the_manual_s_example_runs(run, pictures, tmp_path, monkeypatch):
     assert Path("dog.pdf").read_bytes().startswith(b"%PDF") and names["edited"].unedited.caption
 
 
-def test_boxes_are_in_the_upright_photo_s_pixels(box_model, tmp_path):
+def test_boxes_are_in_the_upright_photo_s_pixels(tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     Image.new("RGB", (2400, 1200)).save(tmp_path / "turned.jpg", exif=exif)
@@ -58,15 +59,15 @@ def test_boxes_are_in_the_upright_photo_s_pixels(box_model, tmp_path):
     assert {word.box for word in explain(box_model(regions=1), GREY).words} == {(0, 0, 40, 80)}
 
 
-def test_the_picture_is_brightest_where_the_attention_is(box_model):
+def test_the_picture_is_brightest_where_the_attention_is():
     found = explain(box_model(), GREY)
     word = ExplainedWord("x", None, 2, (20, 0, 40, 40), (0.5, 0.05, 0.35, 0.05, 0.05))
     for explanation in (found, replace(found, grid=2)):
-        quarters = np.asarray(highlight(explanation, word, 160).convert("L")).reshape(2, 80, 2, 40).mean((1, 3))
+        quarters = np.asarray(explanation.picture(word, 160).convert("L")).reshape(2, 80, 2, 40).mean((1, 3))
         assert quarters[0, 1] > 1.5 * np.delete(quarters, 1).max()
 
 
-def test_words_stay_text_in_the_figure(box_model, tmp_path):
+def test_words_stay_text_in_the_figure(tmp_path):
     model = box_model()
     found = explain(model, GREY, raised=model.attribute_words[0], min_length=4, no_repeat_ngram=1)
     found.save(tmp_path / "figure.svg")
@@ -83,7 +84,7 @@ def test_other_fonts_fill_in_and_a_character_that_none_has_is_named(caplog, monk
     assert families_for("a狗") == ["DejaVu Sans"] and "狗" in caplog.text
 
 
-def test_models_without_attention_give_what_they_have(box_model, tmp_path):
+def test_models_without_attention_give_what_they_have(tmp_path):
     for model, tagged in ((box_model(CRUR), True), (box_model(HadamardCaptioner, snap=False), False)):
         found = explain(model, GREY, suppressed=model.attribute_words[:1])
         assert found.unedited.caption == model.caption([GREY])[0] and len(found.attributes) == 4
@@ -100,12 +101,18 @@ def test_edits_change_only_their_own_columns():
     assert (detected == 0.5).all()
 
 
-def test_a_swap_changes_the_caption_and_the_attention(vscap, run, pictures):
-    command = ["explain", pictures / "photos/test0.png", "--model", run, "--swap", "snow=coal", "--strength", 32]
+def test_a_swap_changes_its_own_word_and_moves_the_attention(vscap, data, pictures, tmp_path):
+    # With most of the regions' features dropped, the decoder learns to trust the attributes.
+    settings = {"semantic_cell": True, "feature_dropout": 0.9, "attribute_dropout": 0, **SMALL}
+    train(data, tmp_path, epochs=20, learning_rate=0.02, **settings)
+    command = ["explain", pictures / "photos/test0.png", "--model", tmp_path, "--swap", "snow=coal", "--strength", 1]
     found = json.loads(vscap(*command, "--json")[1])
-    assert found["edits"] == {"coal": 32, "snow": -31} and found["unedited"]["caption"] == "A red ball on snow"
-    assert found["caption"] != found["unedited"]["caption"]
-    assert found["words"][1]["attention"] != found["unedited"]["words"][1]["attention"]
+    assert found["edits"] == {"coal": 1, "snow": 0}
+    assert (found["unedited"]["caption"], found["caption"]) == ("A red ball on snow", "A red ball on coal")
+    # Every step of both was fed the same words, so only the attributes can have moved the attention.
+    before, after = (np.array([word["attention"] for word in each["words"]]) for each in (found["unedited"], found))
+    moved = np.abs(after - before).sum(axis=1)
+    assert moved[0] == 0 and moved[1:].max() > 0.01  # they act through the cell's state, so not at the first step
 
 
 def test_the_experiment_counts_what_explain_does(run, data, pictures):

@@ -5,6 +5,7 @@ from PIL import Image
 
 from keras_vscap import Scorer
 from keras_vscap.workflows.html_report import write_gallery
+from tests.browser import PHONE, chromium
 
 REFERENCES = {'"><b>.png': ["a <script>cat</script> sits"], "b.png": ["one dog runs far"], "c.png": ["two birds fly"]}
 RESULTS = {'"><b>.png': "a <script>cat</script> sits", "b.png": "one dog", "c.png": "<i>nothing"}
@@ -23,7 +24,10 @@ class Parsed(HTMLParser):
         self.texts.append(text)
 
     def sources(self):
-        return [attributes[name] for _, attributes in self.tags for name in ("src", "href") if name in attributes]
+        return self.values("src")
+
+    def values(self, name):
+        return [attributes[name] for _, attributes in self.tags if name in attributes]
 
 
 def test_the_command_writes_one_file_with_its_photos_inside(vscap, run, data, tmp_path):
@@ -31,6 +35,8 @@ def test_the_command_writes_one_file_with_its_photos_inside(vscap, run, data, tm
     page = Parsed(tmp_path / "report.html")
     assert len(page.sources()) == 12 and all(source.startswith("data:image/jpeg") for source in page.sources())
     assert "Best 6 of 12 by CIDEr" in page.texts and "A red ball on snow" in page.texts
+    assert page.values("href") == [f"#{place}" for place in page.values("id")] == ["#Scores", "#Best", "#Worst"]
+    assert page.texts.count("Model's caption") == page.texts.count("References") == 12
     assert "no folder" in vscap("evaluate", run, data, "--report", tmp_path / "nowhere/report.html")[2]
 
 
@@ -41,6 +47,18 @@ def test_the_ends_are_shown_as_text_and_a_lost_photo_is_named(tmp_path, caplog):
     assert [text for text in page.texts if text in RESULTS.values()] == 2 * [RESULTS['"><b>.png']] + ["<i>nothing"]
     assert not {"script", "b", "i", "u"} & {tag for tag, _ in page.tags}
     assert len(page.sources()) == 1 and "c.png" in caplog.text
+
+
+def test_a_phone_shows_every_score_and_reaches_the_worst_captions(tmp_path):
+    references = {f"{number}.png": [f"dog {number} runs"] for number in range(40)}
+    write_gallery(tmp_path / "r.html", Scorer(references).score(dict.fromkeys(references, "dog 1")), references)
+    with chromium() as (browser, expect):
+        page = browser.new_page(viewport=PHONE)
+        page.goto((tmp_path / "r.html").as_uri())
+        expect(page.get_by_text("CIDEr", exact=True)).to_be_in_viewport(ratio=1)
+        page.get_by_role("link", name="Worst").click()
+        expect(page.get_by_role("heading", name="Worst")).to_be_in_viewport(ratio=1)
+        expect(page.get_by_role("link", name="Scores")).to_be_in_viewport(ratio=1)
 
 
 @pytest.mark.parametrize("photos", [None, "gone"])

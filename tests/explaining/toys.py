@@ -1,7 +1,8 @@
+"""An untrained model that takes photos, for the tests of explanations and of the demo."""
+
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from keras_vscap import VSCRUR
 from keras_vscap.text.vocabulary import Vocabulary
@@ -26,16 +27,11 @@ class BoxEncoder:
         return [Regions(vectors[: self.count], self.boxes[: self.count])]
 
 
-@pytest.fixture(scope="session")
-def box_model():
-    """Makes an untrained model on boxes, with styles, parts of speech and awkward words."""
-
-    def make(family=VSCRUR, regions=3, **settings):
-        schema = toy_schema(styles=("plain", "<i>fancy</i>"), tags=("NOUN", "VERB"))
-        vocabulary = Vocabulary(tuple(Word(word, word, word, False, False) for word in AWKWARD), 5)
-        schema = replace(schema, vocabulary=vocabulary, encoder=replace(schema.encoder, regions={"kind": "boxes"}))
-        model = toy_model(family, schema, **settings)
-        model.image_encoder = lambda: BoxEncoder(regions)
-        return model
-
-    return make
+def box_model(family=VSCRUR, regions=3, words=AWKWARD, **settings):
+    """On boxes, with styles and parts of speech."""
+    schema = toy_schema(styles=("plain", "<i>fancy</i>"), tags=("NOUN", "VERB"))
+    vocabulary = Vocabulary(tuple(Word(word, word, word, False, False) for word in words), 5)
+    schema = replace(schema, vocabulary=vocabulary, encoder=replace(schema.encoder, regions={"kind": "boxes"}))
+    model = toy_model(family, schema, **settings)
+    model.image_encoder = lambda: BoxEncoder(regions)
+    return model

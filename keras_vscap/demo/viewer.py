@@ -1,0 +1,72 @@
+"""The part of the page that takes a photo and shows its explanation. All text is escaped here."""
+
+from difflib import SequenceMatcher
+from html import escape
+
+from keras_vscap.explaining.explanation import Explanation
+from keras_vscap.explaining.pictures import img_element
+
+TEMPLATE = '<input type="file" aria-label="Photo"><div class="result">${value}</div>'
+# A photo can be dropped anywhere on the page, and the last one wins, however long an earlier one takes to upload.
+SCRIPT = """
+let latest;
+async function send(file) {
+    if (!file) return;
+    latest = file;
+    props.value = '<p role="status">Reading the photo…</p>';
+    const stored = await upload(new File([file], 'photo')).catch(() => ({path: file.name}));
+    if (file === latest) trigger('upload', {name: file.name, stored: stored.path});
+}
+element.addEventListener('change', ({target}) => { if (target.files) { send(target.files[0]); target.value = ''; } });
+window.addEventListener('dragover', event => event.preventDefault());
+window.addEventListener('drop', event => { event.preventDefault(); send(event.dataTransfer.files[0]); });
+"""
+# Each word brings its picture, which covers the photo while the word is picked. So a pick never waits for the server.
+CSS = """
+.gradio-container { overflow: visible !important; --block-info-text-color: var(--body-text-color) }
+[role=listbox] { max-height: 9rem !important }
+#viewer { position: sticky; top: 0; z-index: 50; align-self: start; background: var(--body-background-fill) }
+#viewer [type=file] { color: transparent; height: 2.2rem }
+#viewer ::file-selector-button, .result label { padding: .2rem .6rem; border: 1px solid #888; border-radius: .4rem }
+.result { --photo: 50vh; position: relative; overflow-wrap: anywhere; @media (width < 760px) { --photo: 25vh } }
+.result:empty { height: var(--photo); border: 2px dashed #8886 }
+.result img { width: 100%; height: var(--photo); object-fit: contain }
+.result section { max-height: 35vh; overflow-y: auto }
+.result #caption { margin: .3rem 0; font-size: 1.15em; font-weight: bold }
+.result [role=alert] { padding: .5rem; border-left: 4px solid #c31; background: #c312 }
+.result label { display: inline-block; margin: 2px; &:has(ins) { background: #2a53 } &:has(del) { background: #c313 } }
+.result label:has(input) { cursor: pointer; & input { all: unset } }
+.result label img { display: none; position: absolute; top: 0; left: 0; pointer-events: none }
+.result label:has(:checked, :focus-visible) { outline: 2px solid var(--color-accent); & img { display: block } }
+"""
+
+
+def alert(problem: object) -> str:
+    return f'<p role="alert">{escape(str(problem))}</p>'
+
+
+def as_html(found: Explanation) -> str:
+    """The photo, the caption and its words. After an edit, also the words without it, with the difference marked."""
+    text = f'<p id="caption" dir="auto">{escape(found.caption)}</p>' + _words(found, found.unedited or found, "ins")
+    if found.unedited and found.unedited.caption == found.caption:
+        text += "<p>The edits changed no word. Try a higher strength.</p>"
+    elif found.unedited:
+        text += "<p>Without the edits:</p>" + _words(found.unedited, found, "del")
+    if not any(word.attention for word in found.words):
+        text += "<p>This model has no attention to show.</p>"
+    return img_element(found.preview, alt="The photo") + f"<section>{text}</section>"
+
+
+def _words(found: Explanation, other: Explanation, mark: str) -> str:
+    """Words that `other` lacks are wrapped in the element `mark`."""
+    matcher = SequenceMatcher(None, *([word.word for word in each.words] for each in (found, other)))
+    kept = {start + offset for start, _, size in matcher.get_matching_blocks() for offset in range(size)}
+    labels = []
+    for place, word in enumerate(found.words):
+        label = escape(word.word) if place in kept else f"<{mark}>{escape(word.word)}</{mark}>"
+        if word.tag:
+            label += f" <small>{escape(word.tag)}</small>"
+        if word.attention:
+            label += '<input type="radio" name="word">' + img_element(found.picture(word), alt="")
+        labels.append(f"<label>{label}</label>")
+    return f'<p dir="auto">{"".join(labels)}</p>'
