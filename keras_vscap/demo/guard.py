@@ -31,4 +31,4 @@ async def _guard(request: Request, call_next: RequestResponseEndpoint) -> Respon
     return response
 
 
-GUARD = Middleware(BaseHTTPMiddleware, dispatch=_guard)
+MIDDLEWARE = Middleware(BaseHTTPMiddleware, dispatch=_guard)

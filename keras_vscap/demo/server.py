@@ -40,15 +40,13 @@ def serve_demo(
         raise InputError(f"The port must be from 1 to 65535, not {port}.")
     with tempfile.TemporaryDirectory(prefix="vscap-demo-") as uploads, _own_environment(uploads):
         gradio = import_extra("gradio", "demo")  # a missing extra is told before the model loads
-        from keras_vscap.demo.guard import GUARD
-        from keras_vscap.demo.page import MAX_MEGABYTES, Page
-        from keras_vscap.demo.viewer import CSS
+        from keras_vscap.demo import guard, page, viewer
         from keras_vscap.explaining.explainer import Explainer
 
         # Shows a wrong option or a missing backbone now, and spares the first photo the warm-up.
         explainer = Explainer(load_model(model, backbone=backbone), Image.new("RGB", (8, 8)))
         explainer.explain(None, **options)
-        blocks = Page(explainer.model, Path(uploads), options).blocks
+        blocks = page.Page(explainer.model, Path(uploads), options).blocks
         try:
             _, address, _ = blocks.launch(
                 server_name=LOOPBACK,
@@ -59,11 +57,11 @@ def serve_demo(
                 prevent_thread_lock=True,
                 footer_links=[],
                 run_history=False,
-                max_file_size=f"{MAX_MEGABYTES}mb",
+                max_file_size=f"{page.MAX_MEGABYTES}mb",
                 state_session_capacity=20,
                 theme=gradio.themes.Default(font=["system-ui", "sans-serif"], spacing_size="sm"),
-                css=CSS,
-                app_kwargs={"middleware": [GUARD]},
+                css=viewer.CSS,
+                app_kwargs={"middleware": [guard.MIDDLEWARE]},
             )
         except OSError as error:
             raise InputError(f"Cannot listen on port {port or 'of its own'}. Choose another --port.") from error

@@ -7,13 +7,14 @@ from keras_vscap.explaining.explanation import Explanation
 from keras_vscap.explaining.pictures import img_element
 
 TEMPLATE = '<input type="file" aria-label="Photo"><div class="result">${value}</div>'
+READING = '<p role="status">Reading the photo…</p>'
 # A photo can be dropped anywhere on the page, and the last one wins, however long an earlier one takes to upload.
 SCRIPT = """
 let latest;
 async function send(file) {
     if (!file) return;
     latest = file;
-    props.value = '<p role="status">Reading the photo…</p>';
+    trigger('clear');
     const stored = await upload(new File([file], 'photo')).catch(() => ({path: file.name}));
     if (file === latest) trigger('upload', {name: file.name, stored: stored.path});
 }
@@ -59,7 +60,7 @@ def as_html(found: Explanation) -> str:
 
 def _words(found: Explanation, other: Explanation, mark: str) -> str:
     """Words that `other` lacks are wrapped in the element `mark`."""
-    matcher = SequenceMatcher(None, *([word.word for word in each.words] for each in (found, other)))
+    matcher = SequenceMatcher(a=[word.word for word in found.words], b=[word.word for word in other.words])
     kept = {start + offset for start, _, size in matcher.get_matching_blocks() for offset in range(size)}
     labels = []
     for place, word in enumerate(found.words):

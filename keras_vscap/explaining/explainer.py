@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.explaining.editing import Edits
 from keras_vscap.explaining.explanation import Box, ExplainedWord, Explanation
@@ -57,17 +56,10 @@ class Explainer:
 
     def _explain(self, attributes: np.ndarray, options: DecodingOptions) -> Explanation:
         model, features = self.model, self.features | {"attributes": tf.constant(attributes)}
-        if isinstance(model, WordByWordCaptioner):
-            caption, score, words = self._word_by_word(model, features, options)
-        else:
-            caption, score = model.generate(features, options)[0][0].text, None
-            words = tuple(map(ExplainedWord, caption.split()))
-        grid = model.schema.encoder.grid
-        return Explanation(caption, score, words, self.attributes, self.boxes, grid, self.size, self.preview)
-
-    def _word_by_word(
-        self, model: WordByWordCaptioner, features: Features, options: DecodingOptions
-    ) -> tuple[str, float | None, tuple[ExplainedWord, ...]]:
+        photo = (self.attributes, self.boxes, model.schema.encoder.grid, self.size, self.preview)
+        if not isinstance(model, WordByWordCaptioner):
+            caption = model.generate(features, options)[0][0].text
+            return Explanation(caption, None, tuple(map(ExplainedWord, caption.split())), *photo)
         # Run eagerly: for one photo that is quicker than tracing.
         found = {name: values[0, 0].numpy() for name, values in model.search(features, options, notes=True).items()}
         tokens, vocabulary = found["tokens"], model.schema.vocabulary
@@ -81,7 +73,7 @@ class Explainer:
             return replace(word, region=region, box=self.boxes[region], attention=tuple(attention.tolist()))
 
         words = tuple(explained(step, text) for step, text in _words(tokens, vocabulary).items())
-        return vocabulary.decode(tokens[None])[0], float(found["scores"]), words
+        return Explanation(vocabulary.decode(tokens[None])[0], float(found["scores"]), words, *photo)
 
 
 def _words(tokens: np.ndarray, vocabulary: Vocabulary) -> dict[int, str]:

@@ -22,9 +22,8 @@ def families_for(text: str) -> list[str]:
             families.append(name)
             missing -= drawn
         if not missing:
-            return families or [USUAL]
-    logger.warning(
-        "No font that matplotlib knows has %s. Install one, such as Noto Sans, and delete matplotlib's font cache.",
-        some_of(sorted(missing)),
-    )
+            break
+    else:
+        cure = "Install one, such as Noto Sans, and delete matplotlib's font cache."
+        logger.warning("No font that matplotlib knows has %s. %s", some_of(sorted(missing)), cure)
     return families or [USUAL]

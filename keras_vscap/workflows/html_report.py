@@ -59,9 +59,7 @@ def write_gallery(
         return f"<article>{pictures.get(image, '')}<dl>{terms}</dl></article>"
 
     links = "".join(f'<a href="#{end}">{end} {len(images)}</a>' for end, images in ends.items())
-    totals = "".join(
-        f"<div>{_terms(name, f'{measure.total():.1f}')}</div>" for name, measure in report.measures.items()
-    )
+    totals = "".join(f"<div>{_terms(name, f'{each.total():.1f}')}</div>" for name, each in report.measures.items())
     parts = [HEAD, f"<title>{escape(title)}</title>", f'<nav><a href="#Scores">Scores</a>{links}</nav>']
     parts += [f'<h1 id="Scores">{escape(title)}</h1><dl>{totals}</dl>']
     parts += [f"<p><small>{escape(note)}</small></p>" for note in (report.signature, *report.notes)]

@@ -126,14 +126,14 @@ def test_it_serves_only_its_own_page_to_this_computer(address, private):
 
 
 def test_only_uploads_are_read(address, private):
-    def join(style, stored):
-        event = {"data": [style], "event_data": {"name": "a.png", "stored": stored}}
-        return client.post("join", json=event | {"fn_index": 0, "session_hash": "test"})
+    def join(**event):
+        return client.post("join", json={"data": [], "session_hash": "test", **event})
 
     with httpx.Client(base_url=f"{address}gradio_api/queue/", trust_env=False, timeout=60) as client:
-        assert join({"path": f"{address}config", "meta": {"_type": "gradio.FileData"}}, "").status_code == 403
+        by_url = {"path": f"{address}config", "meta": {"_type": "gradio.FileData"}}
+        assert join(fn_index=3, data=[None, by_url, [], [], 1]).status_code == 403
         for stored in (str(private), f"{address}config"):
-            join("", stored).raise_for_status()
+            join(fn_index=1, event_data={"name": "a.png", "stored": stored}).raise_for_status()
             assert "a.png did not arrive" in client.get("data", params={"session_hash": "test"}).text
 
 
@@ -181,7 +181,8 @@ def test_a_word_is_taken_as_typed(page, model):
         page.get_by_label(box).press("Backspace")
         page.get_by_label(box).blur()
         expect(page.locator("#viewer")).not_to_contain_text("he edits")
-    enter(page, "Raise", "tire")
+    enter(page, "Raise", "")
+    enter(page, "Raise", "red tire")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'tired'")
     shows(page, explain(model, PHOTO))
 
@@ -200,6 +201,17 @@ def test_the_last_photo_wins_over_one_that_is_still_loading(page, model):
     expect(page.locator("#viewer")).to_contain_text("he edits")
     shows(page, explain(model, OTHER_PHOTO, raised="red"))
     assert explain(model, OTHER_PHOTO, raised="red").caption != explain(model, PHOTO, raised="red").caption
+
+
+def test_an_edit_made_while_a_photo_loads_is_kept(page, model):
+    held = []
+    page.route("**/upload*", lambda route: held.append(route), times=1)
+    drop(page.get_by_alt_text("The photo"), "slow.png", OTHER_PHOTO)
+    expect(page.locator("#viewer [role=status]")).to_be_visible()
+    enter(page, "Raise", "red")
+    held[0].continue_()
+    expect(page.locator("#viewer")).to_contain_text("he edits")
+    shows(page, explain(model, OTHER_PHOTO, raised="red"))
 
 
 def test_a_word_picked_while_the_style_changes_is_shown(page, model):
