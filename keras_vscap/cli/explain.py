@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         lines += ["Attributes: " + ", ".join(f"{word} {probability:.2f}" for word, probability in likeliest.items())]
         print(*map(one_line, lines), sep="\n")
     if arguments.out:
-        explanation.save(arguments.out, arguments.attributes)
+        explanation.save(arguments.out, arguments.attributes, overwrite=arguments.overwrite)
 
 
 def _edits_from(arguments: argparse.Namespace) -> Edits:

@@ -1,6 +1,5 @@
 """The demo's controls, and what they do."""
 
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,8 +19,8 @@ HEADING = "## Caption a photo\nDrop one anywhere, or choose it below. Pick a wor
 class Page:
     """`uploads` is Gradio's folder. `options` are `DecodingOptions`, whose style the page starts with."""
 
-    def __init__(self, model: Captioner, uploads: Path, options: Mapping[str, object]) -> None:
-        self.model, self.uploads, self.options = model, uploads.resolve(), options
+    def __init__(self, model: Captioner, uploads: str, options: dict[str, object]) -> None:
+        self.model, self.uploads, self.options = model, Path(uploads).resolve(), options
         styles = [("any", ""), *((name, name.casefold()) for name in model.schema.styles)]
         # With custom values, Enter takes the word as typed, not the first one that contains it.
         word_box = partial(gr.Dropdown, model.attribute_words, value=[], multiselect=True, allow_custom_value=True)

@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from PIL import Image
 
@@ -46,7 +45,7 @@ def serve_demo(
         # Shows a wrong option or a missing backbone now, and spares the first photo the warm-up.
         explainer = Explainer(load_model(model, backbone=backbone), Image.new("RGB", (8, 8)))
         explainer.explain(None, **options)
-        blocks = page.Page(explainer.model, Path(uploads), options).blocks
+        blocks = page.Page(explainer.model, uploads, options).blocks
         try:
             _, address, _ = blocks.launch(
                 server_name=LOOPBACK,

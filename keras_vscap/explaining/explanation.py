@@ -8,7 +8,7 @@ import numpy as np
 from PIL.Image import Image
 
 from keras_vscap.explaining.pictures import fitted, heat_map, outlined
-from tfrecords_tools.files import PathLike
+from tfrecords_tools.files import PathLike, check_outputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -133,12 +133,13 @@ class Explanation:
         sentences = {heading + found.caption: list(map(panel, found.words)) for heading, found in versions.items()}
         return draw_figure(self.preview, self.likeliest(attributes), self.edits, sentences)
 
-    def save(self, path: PathLike, attributes: int = SHOWN_ATTRIBUTES) -> None:
+    def save(self, path: PathLike, attributes: int = SHOWN_ATTRIBUTES, *, overwrite: bool = False) -> None:
         """Writes the figure, 7 inches wide at 300 dpi.
 
         Args:
             path: Its extension names the format: `.png`, `.jpg`, `.pdf` or `.svg`.
             attributes: How many of the likeliest to draw.
+            overwrite: Whether to replace a file of that name.
 
         Example:
             ```python
@@ -147,6 +148,7 @@ class Explanation:
         """
         from keras_vscap.explaining.figure import save_figure
 
+        check_outputs([path], overwrite=overwrite)
         save_figure(self.figure(attributes), path)
 
     def _sentence(self) -> dict[str, object]:

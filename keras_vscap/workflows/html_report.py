@@ -36,20 +36,14 @@ dt:first-child + dd { font-size: 1.15rem; font-weight: bold }
 
 
 def write_gallery(
-    path: PathLike,
-    report: Report,
-    references: Mapping[str, Sequence[str]],
-    photos: PathLike | None = None,
-    *,
-    title: str = "Captions",
-    count: int = SHOWN,
+    path: PathLike, report: Report, references: Mapping[str, Sequence[str]], photos: PathLike | None, *, title: str
 ) -> None:
-    """Shows `count` captions from each end. `photos` is their folder; a photo that is not there is left out."""
+    """Shows SHOWN captions from each end. `photos` is their folder; a photo that is not there is left out."""
     metric = "CIDEr" if "CIDEr" in report.measures else "ROUGE-L"
     scores = dict(zip(report.results, report.measures[metric].per_image().tolist(), strict=True))
     ranked = sorted(scores, key=lambda image: -scores[image])
-    best = ranked[: min(count, (len(ranked) + 1) // 2)]
-    worst = ranked[len(best) :][::-1][:count]
+    best = ranked[: min(SHOWN, (len(ranked) + 1) // 2)]
+    worst = ranked[len(best) :][::-1][:SHOWN]
     ends = {end: images for end, images in (("Best", best), ("Worst", worst)) if images}
     pictures = _pictures(photos, best + worst)
 

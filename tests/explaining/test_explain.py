@@ -89,6 +89,8 @@ def test_models_without_attention_give_what_they_have(tmp_path):
         found = explain(model, GREY, suppressed=model.attribute_words[:1])
         assert found.unedited.caption == model.caption([GREY])[0] and len(found.attributes) == 4
         assert all(word.box is None and bool(word.tag) == tagged for word in found.words)
+        found.save(tmp_path / "figure.svg", overwrite=True)
+    with pytest.raises(InputError, match="overwrite"):
         found.save(tmp_path / "figure.svg")
     with pytest.raises(InputError, match="export cannot be explained"):
         explain(PhotoCaptioner(), GREY)

@@ -40,9 +40,10 @@ def test_the_command_writes_one_file_with_its_photos_inside(vscap, run, data, tm
     assert "no folder" in vscap("evaluate", run, data, "--report", tmp_path / "nowhere/report.html")[2]
 
 
-def test_the_ends_are_shown_as_text_and_a_lost_photo_is_named(tmp_path, caplog):
+def test_the_ends_are_shown_as_text_and_a_lost_photo_is_named(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("keras_vscap.workflows.html_report.SHOWN", 1)
     Image.new("RGB", (900, 9)).save(tmp_path / '"><b>.png')
-    write_gallery(tmp_path / "r.html", Scorer(REFERENCES).score(RESULTS), REFERENCES, tmp_path, title="<u>", count=1)
+    write_gallery(tmp_path / "r.html", Scorer(REFERENCES).score(RESULTS), REFERENCES, tmp_path, title="<u>")
     page = Parsed(tmp_path / "r.html")
     assert [text for text in page.texts if text in RESULTS.values()] == 2 * [RESULTS['"><b>.png']] + ["<i>nothing"]
     assert not {"script", "b", "i", "u"} & {tag for tag, _ in page.tags}
@@ -51,7 +52,8 @@ def test_the_ends_are_shown_as_text_and_a_lost_photo_is_named(tmp_path, caplog):
 
 def test_a_phone_shows_every_score_and_reaches_the_worst_captions(tmp_path):
     references = {f"{number}.png": [f"dog {number} runs"] for number in range(40)}
-    write_gallery(tmp_path / "r.html", Scorer(references).score(dict.fromkeys(references, "dog 1")), references)
+    report = Scorer(references).score(dict.fromkeys(references, "dog 1"))
+    write_gallery(tmp_path / "r.html", report, references, None, title="Dogs")
     with chromium() as (browser, expect):
         page = browser.new_page(viewport=PHONE)
         page.goto((tmp_path / "r.html").as_uri())
@@ -64,5 +66,5 @@ def test_a_phone_shows_every_score_and_reaches_the_worst_captions(tmp_path):
 @pytest.mark.parametrize("photos", [None, "gone"])
 def test_one_image_and_no_photos(tmp_path, caplog, photos):
     references = {"b.png": REFERENCES["b.png"]}
-    write_gallery(tmp_path / "r.html", Scorer(references).score({"b.png": "one dog"}), references, photos)
+    write_gallery(tmp_path / "r.html", Scorer(references).score({"b.png": "one dog"}), references, photos, title="")
     assert "Best 1 of 1 by ROUGE-L" in Parsed(tmp_path / "r.html").texts and "no photos" in caplog.text
