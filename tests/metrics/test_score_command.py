@@ -124,6 +124,8 @@ def both(truth, result):
         ("ground_truth_caption", "Predicted Caption"),
         ("reference", "caption"),
         ("gt", "blip"),
+        ("expected_output", "caption"),
+        ("gt_response", "response"),
         ("answer", "model_output"),
         ("label", "text"),
         ("text", "hyp"),

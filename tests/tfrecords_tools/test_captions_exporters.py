@@ -87,6 +87,8 @@ def test_prompts_that_take_turns_are_not_the_caption(read):
     assert read(records).captions[0].text == "A dog of 0"
     swapped = [{"image": row["image"], "prompt": row["label"], "label": row["prompt"]} for row in records]
     assert read(swapped).captions[0].text == "A dog of 0"
+    with pytest.raises(InputError, match="any of the columns text, label"):
+        read([{"image": row["image"], "text": row["prompt"], "label": row["label"]} for row in records])
 
 
 def test_nothing_but_a_constant_column(read, caplog):
@@ -100,7 +102,7 @@ def test_nothing_but_a_constant_column(read, caplog):
 
 
 @pytest.mark.parametrize("write", [json.dumps, as_lines])
-@pytest.mark.parametrize("blank", [float("nan"), None, [float("nan")]])
+@pytest.mark.parametrize("blank", [float("nan"), float("inf"), None, [float("nan")]])
 def test_nan_is_no_caption(read, write, blank):
     records = [{"file_name": name, "text": text, "style": blank} for name, text in [*PAIRS, ("blank.jpg", blank)]]
     file = read(write(records))
@@ -227,7 +229,9 @@ def test_pycocoevalcap_dictionaries(read, keys, wrap):
     assert pairs(file) == [(key, f"A {word} {key}") for key in keys for word in ("dog", "pet")]
 
 
-@pytest.mark.parametrize("line", ["{} {}", "{}#en#0 {}", "{}#3   {}", "{}: {}", "{} - {}", '"{}" "{}"', "| {} | {} |"])
+@pytest.mark.parametrize(
+    "line", ["{} {}", "{}\xa0{}", "{}#en#0 {}", "{}#3   {}", "{}: {}", "{} - {}", '"{}" "{}"', "| {} | {} |"]
+)
 @pytest.mark.parametrize("header", [False, True])
 def test_a_name_a_space_and_the_caption(read, line, header):
     rows = [("image", "caption")] * header + PAIRS + [("my dog, 2.JPG", "The dog of 1.jpg again")]
@@ -254,6 +258,7 @@ def test_first_rows_are_not_lost(read, step, title, first):
         "image,caption\nParis, 2019.jpg,A tower\nb.jpg,A cat\n",
         "Paris, 2019.jpg,A tower\nb.jpg,A cat\n",
         "Paris, 2019.jpg,A tower\n",
+        "image, caption\nParis, 2019.jpg, A tower\n",
         "id,image,caption\n1,Paris, 2019.jpg,A tower\n2,b.jpg,A cat\n",
         "image,caption,split\nParis, 2019.jpg,A tower,test\n",
         "caption,image\nA tower,Paris, 2019.jpg\nA cat,b.jpg\n",
@@ -275,6 +280,16 @@ def test_a_list_as_numpy_prints_it(read):
     assert pairs(read('image,caption\na.jpg,"[\'One\' ""It\'s""\n \'Two\']"\n')) == [
         ("a.jpg", text) for text in ("One", "It's", "Two")
     ]
+
+
+def test_a_list_with_nan_and_a_long_broken_one(read):
+    assert pairs(read("a.jpg\t['A dog', nan]\n")) == [("a.jpg", "A dog")]
+    with pytest.raises(InputError, match="over the limit"):
+        read('image\tcaption\na.jpg\t["' + "\\\"'" * 100_000)
+
+
+def test_short_first_rows_are_not_a_title_and_a_header(read):
+    assert len(read("kite,Kite\ntram,Tram\ngoat.jpg,Goat\nb.jpg,Cat\nc.jpg,Cow\n").captions) == 5
 
 
 def test_sheets(read):

@@ -29,7 +29,12 @@ def read_parquet(data: bytes) -> Source:
         if file.metadata.num_rows > MAX_PARQUET_ROWS:
             raise InputError(f"the table is over the limit of {MAX_PARQUET_ROWS:,} rows. Save a part of it.")
         binary = [c.path for c in file.schema if c.physical_type == "BYTE_ARRAY" and c.logical_type.type == "NONE"]
-        rows = file.read([column.path for column in file.schema if column.path not in binary]).to_pylist()
+        wanted = [column.path for column in file.schema if column.path not in binary]
+        rows, size = [], 0
+        for batch in file.iter_batches(batch_size=256, columns=wanted):
+            if (size := size + batch.nbytes) > MAX_FILE_BYTES:
+                raise InputError("the table unpacks to over the limit of 1 GiB. Save only its names and captions.")
+            rows += batch.to_pylist()
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError("the Parquet file is damaged or cut off. Fetch it again.") from error
     # Hugging Face stores a photo as {"bytes": ..., "path": ...}, often with no path.
@@ -93,5 +98,5 @@ def _rows(sheet: Iterable[tuple[object, ...]]) -> list[Row]:
         for number, values in enumerate(islice(sheet, MAX_SHEET_ROWS), 1)
         if any(values)
     ]
-    width = max((len(row.cells) for row in rows), default=0)
+    width = max((len(row.cells) for row in rows[:SAMPLE_ROWS]), default=0)
     return [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]

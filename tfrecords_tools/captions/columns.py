@@ -18,9 +18,10 @@ SAMPLE_CELLS = 200
 
 # These patterns match a name's `plain` form.
 _ANSWER = "response|answer|output|completion|assistant"
-_TRUTH = "gts?(caption|text|sentence)?s?|.*(truth|reference|gold|target|actual|true|human|original|expected).*|refs?"
+_TRUTH = "gt.*|.*gt|(?!pred|gen).*(truth|reference|gold|target|actual|true|human|original|expected).*|refs?"
 _QUESTION = ".*(prompt|question|instruction|query).*"
 _RESULT = ".*(pred|generat|hypothes|candidate|output|response|result).*|hyps?|res|(gen|model)(caption|text|answer)s?"
+_ABOUT = "labels?|model|system|dataset|.*(name|time|date)"
 _MAYBE_CAPTION = f"{_TRUTH}|prompt|labels?|comment|annotations?"
 # For each role, from the most telling names to the least.
 USUAL_NAMES = {
@@ -102,6 +103,7 @@ class ColumnChooser:
         for role in ("image", "split", "style"):
             roles[role] = roles[role] or self._usual(role, [*free(), *roles["image_id"]])
         roles["image"] = roles["image"] or self._holding(free(), names_photo, is_url, is_identifier)
+        roles["image"] = roles["image"] or [name for name in free() if plain(name) in ("name", "id", "key")]
         roles["split"] = roles["split"] or self._holding(free(), split_called)
         self._check("image", roles["image"])
         if not roles["caption"] and self._results:
@@ -137,9 +139,12 @@ class ColumnChooser:
     def _caption(self, names: list[str], images: list[str]) -> list[str]:
         names = [name for name in names if not _is_like(_ANSWER, name) or self._mostly(_is_words, name)]
         varied = [name for name in names if self._varies(name)] if self._varies(*images) else names
-        if usual := self._usual("caption", varied):
-            is_series = len(set(map(_series, usual))) == 1
-            return usual if is_series else self._most_varied(usual)
+        usual = self._usual("caption", varied)
+        if len(set(map(_series, usual))) > 1:
+            return self._most_varied(usual)
+        if usual:
+            rivals = self._holding([name for name in varied if _is_like(_MAYBE_CAPTION, name)], _is_prose)
+            return usual + rivals if rivals and usual[0] not in self._most_varied(usual + rivals) else usual
         guessed = self._most_varied(self._holding(varied, _is_prose, _is_words))
         if likely := [name for name in guessed if _is_like(_MAYBE_CAPTION, name)]:
             return likely
@@ -160,12 +165,12 @@ class ColumnChooser:
 
     def _result(self, names: list[str]) -> list[str]:
         """A system's output, which is often saved beside the prompt and the ground truth."""
-        made = [name for name in names if _is_like(_RESULT, name) and not _is_like(f".*truth.*|{_QUESTION}", name)]
+        made = [name for name in names if _is_like(_RESULT, name) and not _is_like(f"{_TRUTH}|{_QUESTION}", name)]
         if prose := [name for name in made if self._mostly(_is_prose, name) or not self._sample(name)]:
             return [name for name in prose if self._varies(name)] or prose
-        names = [name for name in names if not _is_like(f"{_TRUTH}|{_QUESTION}|labels?", name)]
-        others = [name for name in self._holding(names, _is_prose) if self._varies(name)]
-        return list(dict.fromkeys(self._usual("caption", names) + self._holding(made, _is_words) + others))
+        names = [name for name in names if not _is_like(f"{_TRUTH}|{_QUESTION}|{_ABOUT}", name)]
+        rivals = self._usual("caption", names) + self._holding(made, _is_words) + self._holding(names, _is_prose)
+        return list(dict.fromkeys(rivals))
 
     def _check(self, role: str, found: list[str]) -> None:
         if not found:
@@ -196,11 +201,9 @@ class ColumnChooser:
         return 2 * sum(1 for cell in cells if test(cell)) > len(cells)
 
     def _varies(self, *names: str) -> bool:
-        """Whether any two records differ in these columns, empty cells and padding aside."""
-        rows = (
-            " ".join(str(item) for name in names for item in items_in(record.values.get(name))).split()
-            for record in self._records
-        )
+        """Whether any two records differ in these columns, apart from empty cells, case and a full stop."""
+        cells = (items_in([record.values.get(name) for name in names]) for record in self._records)
+        rows = (" ".join(map(str, items)).casefold().rstrip(". ").split() for items in cells)
         filled = filter(None, rows)
         first = next(filled, None)
         second = next(filled, None)  # One value alone is not yet a constant.

@@ -41,7 +41,7 @@ def read_json(text: str, columns: Columns) -> Source:
         return _read_mapping(text)
     known = [key for key in document if is_known(key, columns) or key in ("gts", "res")]
     lengths = {len(value) if isinstance(value, list | dict) else 0 for value in document.values()}
-    if len(known) > 1 and len(lengths) == 1 and 0 not in lengths:
+    if len(known) > 1 and 0 not in lengths and (len(lengths) == 1 or "gts" in known):
         return _read_columns(document)
     lists = [value for value in document.values() if objects_in(value)]
     if len(lists) == 1 and all(usual_rank("image", key) is None for key in document):

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import NamedTuple
 # Where an object keeps its text: Karpathy's sentences, Label Studio's answers, Hugging Face's images and others.
 _TEXT_KEYS = ("raw", "caption", "text", "sentence", "path", "file_name", "url")
 _PYTHON_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+_PYTHON_STRINGS = re.compile(rf"\[(?:{_PYTHON_STRING.pattern}|nan|None|[\s,])*+\]")
 
 
 class Record(NamedTuple):
@@ -37,7 +39,8 @@ def items_in(value: object) -> list[object]:
         if key := next((key for key in _TEXT_KEYS if key in value), None):
             return items_in(value[key])
         return [" ".join(map(str, value["tokens"])) if isinstance(value.get("tokens"), list) else value]
-    return [] if value is None or value != value else [value]  # pandas writes NaN for an empty cell.
+    is_blank = value is None or (isinstance(value, float) and not math.isfinite(value))  # pandas writes NaN.
+    return [] if is_blank else [value]
 
 
 def parse_cell(cell: str) -> object:
@@ -48,7 +51,7 @@ def parse_cell(cell: str) -> object:
             return json.loads(text)
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             # NumPy writes no commas, and Python would run the strings together.
-            if "".join(_PYTHON_STRING.sub("", text).split()) == "[]":
+            if _PYTHON_STRINGS.fullmatch(text):
                 return [ast.literal_eval(string) for string in _PYTHON_STRING.findall(text)]
             return ast.literal_eval(text)
     return cell

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice, takewhile
 
-from tfrecords_tools.captions.columns import Columns, is_known
+from tfrecords_tools.captions.columns import Columns, is_known, usual_rank
 from tfrecords_tools.captions.exporters import CHAT_COLUMNS, with_chat_answer
 from tfrecords_tools.captions.names import CAPTION_NUMBER, PHOTO_SUFFIXES, is_identifier, names_photo
 from tfrecords_tools.captions.records import Record, Source, parse_cell
@@ -18,7 +18,7 @@ FORMATS = {"\t": "TSV", "|": "pipe table", ";": "semicolon table", ",": "CSV"}
 SAMPLE_ROWS = 200
 NO_PHOTO = -1  # in place of a column
 # A name, a space, perhaps a colon or a dash, and the caption. A name with no extension is one word with a digit.
-_AFTER_NAME = r'"?(?::| +[-–—:=](?= ))? ++(?![\t|;,])(.+)'
+_AFTER_NAME = r'"?(?::| +[-–—:=](?= ))?[^\S\t]++(?![\t|;,])(.+)'
 _EXTENSION = "|".join(map(re.escape, PHOTO_SUFFIXES))
 _PHOTO_AND_CAPTION = re.compile(rf'"?([^\t]+?(?:{_EXTENSION})(?:#\w+)*){_AFTER_NAME}', re.IGNORECASE)
 _ID_AND_CAPTION = re.compile(rf"((?=[^\s\d]*\d)[\w#./-]+){_AFTER_NAME}")
@@ -31,11 +31,12 @@ def read_table(text: str, columns: Columns) -> Source:
     samples = {mark: list(islice(split_rows(text, mark), SAMPLE_ROWS)) for mark in FORMATS}
     fits = {mark: _fit(rows, columns) for mark, rows in samples.items()}
     separator = max(fits, key=fits.__getitem__)
-    has_header, freed, divided = fits[separator]
+    has_header, freed, _ = fits[separator]
     lines = ["\t".join(row.cells) for row in samples["\t"]]
     if not has_header and _matches(_PHOTO_AND_CAPTION, lines) > freed:
         return _read_spaced(text, _PHOTO_AND_CAPTION, columns)
-    if not has_header and not freed and _matches(_ID_AND_CAPTION, lines) > max(divided, len(lines) / 2):
+    with_ids = sum(len(row.cells) > 1 and any(map(is_identifier, row.cells)) for row in samples[separator])
+    if not has_header and not freed and _matches(_ID_AND_CAPTION, lines) > max(with_ids, len(lines) / 2):
         return _read_spaced(text, _ID_AND_CAPTION, columns)
     is_numbered = any(CAPTION_NUMBER.search(row.cells[0].strip()) for row in samples[separator][:1])
     records = table_records(split_rows(text, separator), columns, separator=separator)
@@ -70,7 +71,8 @@ def table_records(rows: Iterable[Row], columns: Columns, *, separator: str, noun
     header, start = _header_and_start(sample, columns)
     names = _column_names(header, sample[start:])
     heading = [cell.strip() for cell in header.cells] if header else None
-    photo_column = _photo_column(sample[start:])
+    starts_with_name = len(names) == 2 and usual_rank("image", names[0]) is not None
+    photo_column = 0 if starts_with_name else _photo_column(sample[start:])
     may_hold_chats = not set(names).isdisjoint(CHAT_COLUMNS)
     records = []
     for line, cells in chain(sample[start:], rows):
@@ -139,7 +141,11 @@ def _header_and_start(rows: list[Row], columns: Columns) -> tuple[Row | None, in
     is_data = (_is_data(row, photo_column, columns) for row in rows)
     start = next((index for index, found in enumerate(is_data) if found), rows.index(divided[0]) + 1)
     above = [row for row in rows[:start] if _filled(row) >= max(2, _usual_width(rows[start:]))]
-    if above[:-1]:
+    if len(above) > 1 and not any(
+        " " in row.cells[max(photo_column, 0)].strip() or _known_names(row, columns) for row in above
+    ):
+        return None, rows.index(above[0])  # Names with no extension: a title and a header would not both look so.
+    if len(above) > 1:
         logger.warning("Taking line %s for a title.", some_of(row.line for row in above[:-1]))
     return (above[-1] if above else None), start
 
