@@ -194,3 +194,10 @@ def test_an_image_with_only_rejected_references_is_not_scored(vscap_score, caplo
     annotations = [row | {"is_rejected": row["image_id"] == 7} for row in COCO["annotations"]]
     report = vscap_score(COCO["annotations"], "--json", references=COCO | {"annotations": annotations})
     assert report["signature"].startswith("images:2|") and "Not scoring dog.jpg" in caplog.text
+
+
+def test_the_output_of_caption_is_scored_by_its_best(vscap_score):
+    rows = [
+        row | {"score": -1.5, "n_best": [{"caption": row["caption"]}, {"caption": "a second try"}]} for row in PLAIN
+    ]
+    assert vscap_score(rows, "--json") == vscap_score(PLAIN, "--json")

@@ -21,7 +21,7 @@ _ANSWER = "response|answer|output|completion|assistant"
 _TRUTH = "gt.*|.*gt|(?!pred|gen).*(truth|reference|gold|target|actual|true|human|original|expected).*|refs?"
 _QUESTION = ".*(prompt|question|instruction|query).*"
 _RESULT = ".*(pred|generat|hypothes|candidate|output|response|result).*|hyps?|res|(gen|model)(caption|text|answer)s?"
-_ABOUT = "labels?|model|system|dataset|.*(name|time|date)"
+_ABOUT = "labels?|nbest|tags|model|system|dataset|.*(name|time|date)"
 _MAYBE_CAPTION = f"{_TRUTH}|prompt|labels?|comment|annotations?"
 # For each role, from the most telling names to the least.
 USUAL_NAMES = {
