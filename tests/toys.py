@@ -7,8 +7,8 @@ import tensorflow as tf
 from keras_vscap import VSLSTM
 from keras_vscap.data.schema import Schema
 from keras_vscap.text import END, FIRST_WORD
+from keras_vscap.text.tokens import Token
 from keras_vscap.text.vocabulary import Vocabulary
-from keras_vscap.text.word_counts import Word
 from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.workflows.train_config import PAPERS_PARTS
 from tests.cells.equations import affine, lstm, scramble, sigmoid, softmax  # noqa: F401
@@ -19,7 +19,7 @@ NO_DROPOUT = {f"{kind}_dropout": 0 for kind in ("embedding", "attribute", "featu
 
 
 def toy_schema(words=6, max_length=5, **labels):
-    entries = tuple(Word(f"w{n}", f"w{n}", f"W{n}", False, False) for n in range(words))
+    entries = tuple(Token(f"w{n}", f"W{n}") for n in range(words))
     encoder = EncoderDescription(identity="toy", feature_size=FEATURE_SIZE)
     return Schema(encoder, Vocabulary(entries, max_length), **labels)
 

@@ -2,13 +2,14 @@
 
 import math
 from functools import cache, cached_property
-from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from keras_vscap.data.labels import Labels
 from keras_vscap.data.schema import Schema
-from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from keras_vscap.text import PAD
+from keras_vscap.text.vocabulary import TextSettings, Vocabulary, known
 from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
@@ -20,16 +21,26 @@ IMAGES_AT_ONCE = 1024
 
 
 class CaptionDataset:
-    """Opens a folder that `prepare` wrote.
+    """A folder that `prepare` wrote, as batches for `model.fit`.
 
-    The vocabulary comes from the training captions, under `TextSettings` given by keyword.
-    To feed a model that exists already, pass `schema=model.schema` instead.
+    Args:
+        path: The folder.
+        schema: `model.schema`, to feed a model that exists already. Without it, the vocabulary is learnt from the
+            training captions.
+        **settings: Fields of `TextSettings`, which shape that vocabulary.
+
+    Example:
+        ```python
+        data = CaptionDataset("data/mine", max_length=20)
+        batch = next(iter(data.batches("train")))
+        ```
     """
 
-    def __init__(self, path: PathLike, *, schema: Schema | None = None, **settings: Any) -> None:
+    def __init__(self, path: PathLike, *, schema: Schema | None = None, **settings: object) -> None:
         self.manifest = Manifest.read(path)
         self.settings = TextSettings.of(settings)
         self.labels = cache(lambda split: Labels(self.manifest, split, self.schema.vocabulary))
+        self._labelled: Schema | None = None
         if schema is not None:
             self.manifest.check_features(schema.encoder.get_config())
             self.schema = schema
@@ -39,13 +50,13 @@ class CaptionDataset:
         encoder = EncoderDescription.from_config(self.manifest.encoder)
         return Schema(encoder, Vocabulary.learn(self.captions("train"), self.settings))
 
-    def add_labels(self) -> Schema:
-        """From now on, batches have the `styles` and `tags` that can be had. Tagging is done once, and kept.
+    def labelled_schema(self) -> Schema:
+        """`schema`, with the styles and tags that can be had. Tagging is slow, so it waits until this is called.
 
-        Training batches may also gain a derived caption for each image, for which `is_reference` is false.
+        Batches then bring those labels, and a derived caption for some images. Models without labels pass both over.
         """
-        self.schema = self.labels("train").add_to(self.schema)
-        return self.schema
+        self._labelled = self._labelled or self.labels("train").add_to(self.schema)
+        return self._labelled
 
     def count(self, split: str) -> int:
         return self.manifest.count(split)
@@ -70,11 +81,10 @@ class CaptionDataset:
         with zeros for padding, and `image` and the `fingerprints` of the schemas that it suits.
         With `part`, it is one worker's share of the images.
         """
-        vocabulary = self.schema.vocabulary
-        unlabelled = Schema(self.schema.encoder, vocabulary)
-        suited = tf.constant([[self.schema.fingerprint, unlabelled.fingerprint]], tf.int64)
+        schema, vocabulary = self._labelled or self.schema, self.schema.vocabulary
+        suited = tf.constant([[schema.fingerprint, Schema(schema.encoder, vocabulary).fingerprint]], tf.int64)
         with tf.init_scope():  # labels are worked out eagerly, even where this is called inside another pipeline
-            read_labels = self.labels(split).reader(self.schema) if self.schema.styles or self.schema.tags else None
+            read_labels = self.labels(split).reader(schema) if schema.styles or schema.tags else None
 
         def finish(batch: Batch) -> Batch:
             kept = {name: batch[name] for name in ("image", "regions", "boxes", "mask")}
@@ -91,7 +101,16 @@ class CaptionDataset:
         return read_batches(self.manifest, split, batch_size, dict)
 
     def reference_ids(self, split: str = "train") -> tf.data.Dataset:
-        """Each image's `captions` once, without reading any features. A reward counts its n-grams in these."""
+        """Each image's captions once, as ids of words. A reward counts its n-grams in these."""
+        return self._encoded(split).map(tf.autograph.experimental.do_not_convert(self.schema.vocabulary.words))
+
+    def token_counts(self) -> np.ndarray:
+        """How often the training captions have each id."""
+        size = len(self.schema.vocabulary)
+        used = (np.asarray(known(ids, size)[ids != PAD]) for ids in self._encoded("train"))
+        return np.sum([np.bincount(ids, minlength=size) for ids in used], axis=0)
+
+    def _encoded(self, split: str) -> tf.data.Dataset:
         groups = self.references(split).values()
         captions, counts = [caption for group in groups for caption in group], list(map(len, groups))
         by_image = tf.RaggedTensor.from_row_lengths(captions, counts)

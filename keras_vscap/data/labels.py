@@ -3,15 +3,15 @@
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
-import numpy as np
 import tensorflow as tf
 
 from keras_vscap.data.schema import Schema
+from keras_vscap.text import END
 from keras_vscap.text.clauses import STYLES
 from keras_vscap.text.grammar import TAGS, Grammar, cached_grammar
 from keras_vscap.text.tokenizer import fold
@@ -23,6 +23,8 @@ from tfrecords_tools.pipeline import Batch
 logger = logging.getLogger(__name__)
 
 MAX_STYLES = 256
+
+Value = TypeVar("Value", int, str, bytes)
 
 
 class Labels:
@@ -37,7 +39,7 @@ class Labels:
 
     @cached_property
     def grammar(self) -> Grammar | None:
-        return cached_grammar(self._references, self._folder, punctuation=self._vocabulary.punctuation)
+        return cached_grammar(self._references, self._folder)
 
     def add_to(self, schema: Schema) -> Schema:
         """A new model's schema, with whatever labels these captions have."""
@@ -50,27 +52,38 @@ class Labels:
         if counts:
             logger.info("Styles: %s.", ", ".join(f"{style} {count}" for style, count in counts.most_common()))
         schema = replace(schema, styles=_checked(sorted(counts)))
-        return replace(schema, tags=TAGS, word_tags=self._usual_tags(self.grammar)) if self.grammar else schema
+        return replace(schema, tags=TAGS, word_tags=self._usual_tags()) if self.grammar else schema
 
     def extend(self, schema: Schema, *, takes_styles: bool) -> Schema:
-        """A trained model's schema, with the user's own styles and the usual tags of its new words."""
+        """A trained model's schema, with the user's own styles and the usual tags of its tokens."""
         if takes_styles:
             new = sorted(self._own_styles.keys() - set(schema.styles))
             schema = replace(schema, styles=_checked([*schema.styles, *new]))
         if not schema.tags:
             return schema
-        grammar, old = self.grammar, len(schema.word_tags)
-        tags = self._usual_tags(grammar) if grammar else (TAGS.index("NOUN"),) * len(self._vocabulary)
-        return replace(schema, word_tags=schema.word_tags + tags[old:])
+        tags = self._usual_tags() if self.grammar else (TAGS.index("NOUN"),) * len(self._vocabulary)
+        return replace(schema, word_tags=schema.word_tags + tags[len(schema.word_tags) :])
 
-    def _usual_tags(self, grammar: Grammar) -> tuple[int, ...]:
-        counts = np.zeros((len(self._vocabulary), len(TAGS)), int)
-        encoded = self._vocabulary.encode(list(grammar.parses)).to_list()
-        for ids, parse in zip(encoded, grammar.parses.values(), strict=True):
-            for word, tag in zip(ids, parse.tags.split(), strict=False):
-                if word < len(counts):
-                    counts[word, TAGS.index(tag)] += 1
-        return tuple(counts.argmax(axis=1).tolist())
+    def _usual_tags(self) -> tuple[int, ...]:
+        pairs = Counter(pair for _, ids, tags in self._tagged() for pair in zip(ids, tags, strict=False))
+        usual = {token: tag for (token, tag), _ in reversed(pairs.most_common())}
+        return tuple(usual.get(token, 0) for token in range(len(self._vocabulary)))
+
+    def _tagged(self) -> Iterator[tuple[str, list[int], list[int]]]:
+        """Each parsed caption, its tokens, and each one's tag, which is its word's. The end token is left out."""
+        if not self.grammar:
+            return
+        parses, vocabulary = self.grammar.parses, self._vocabulary
+        # Text between spaces is one word, but none if it is a sign that the vocabulary drops or moves.
+        chunks = list({chunk for caption in parses for chunk in caption.split()})
+        starts = vocabulary.word_starts(vocabulary.encode([f"a {chunk}" for chunk in chunks]))
+        sizes = dict(zip(chunks, tf.reduce_sum(starts[:, 1:], axis=1).numpy().tolist(), strict=True))
+        encoded = vocabulary.encode(list(parses))
+        for text, ids, starts in zip(parses, encoded.to_list(), vocabulary.word_starts(encoded).to_list(), strict=True):
+            tagged = zip(text.split(), parses[text].tags.split(), strict=False)
+            by_word = [TAGS.index(tag) for chunk, tag in tagged for _ in range(sizes[chunk])] or [0]
+            words = itertools.accumulate(starts[: len(ids) - ids.count(END)])
+            yield text, ids, [by_word[min(word, len(by_word)) - 1] for word in words]
 
     def reader(self, schema: Schema) -> Callable[[Batch], Batch]:
         """A function from a batch with text to its `captions`, `styles`, `tags` and `is_reference`.
@@ -82,7 +95,7 @@ class Labels:
         grammar = parsed or Grammar({}, {})
         style_ids = _table({style: number for number, style in enumerate(schema.styles, 1)}, 0)
         style_of = _table({text: parse.style for text, parse in grammar.parses.items()}, "")
-        tags_of = _table({text: bytes(map(TAGS.index, p.tags.split())) for text, p in grammar.parses.items()}, b"")
+        tags_of = _table({text: bytes(tags) for text, _, tags in self._tagged()} if schema.tags else {}, b"")
         derived_of = _table(grammar.derived if has_parsed_styles and self._split == "train" else {}, "")
 
         def read(batch: Batch) -> Batch:
@@ -109,7 +122,7 @@ def _checked(styles: list[str]) -> tuple[str, ...]:
     return tuple(styles)
 
 
-def _table(entries: dict[str, Any], default: Any) -> tf.lookup.StaticHashTable:
+def _table(entries: dict[str, Value], default: Value) -> tf.lookup.StaticHashTable:
     entries = entries | {"": default}  # padding, and a table cannot be empty
     return tf.lookup.StaticHashTable(
         tf.lookup.KeyValueTensorInitializer(list(entries), list(entries.values())), default

@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_vscap.cells.base import Rows, State
 from keras_vscap.decoding.contract import Context, Decoder, decode_step
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.rules import NEVER, penalties
+from keras_vscap.decoding.rules import NEVER, most_steps, penalties
 from keras_vscap.text import END, PAD, START
 
 CHUNK = 80
@@ -39,16 +39,15 @@ class _Beams(NamedTuple):
 
 def beam_search(decoder: Decoder, context: Context, styles: tf.Tensor, options: DecodingOptions) -> Hypotheses:
     """A finished caption keeps its place in the beam until a better one takes it. `styles` is [images]."""
-    size, width = len(decoder.schema.vocabulary), max(options.beam, options.n_best)
-    steps = options.steps(decoder.schema.vocabulary.max_length)
-    branches = min(width, size)
+    vocabulary, width = decoder.schema.vocabulary, max(options.beam, options.n_best)
+    steps, branches = most_steps(vocabulary, options), min(width, len(vocabulary))
     rows = Rows.of(context.images, width)
     row_styles = rows.spread(styles)
     only_first = np.where(np.arange(max(width, branches)) == 0, 0, 10 * NEVER).astype(np.float32)
 
     def extend(step: tf.Tensor, beams: _Beams) -> tuple[tf.Tensor, _Beams]:
         outputs, states = decode_step(decoder, context, rows, beams.last, row_styles, beams.states)
-        allowed = tf.nn.log_softmax(decoder.logits(outputs)) + penalties(beams.tokens, step, size, options)
+        allowed = tf.nn.log_softmax(decoder.logits(outputs)) + penalties(beams.tokens, step, vocabulary, options)
         gains, words = likeliest(allowed, branches)  # [rows, branches]
 
         # A finished row has one branch: padding, for free.

@@ -8,8 +8,8 @@ import tensorflow as tf
 from keras_vscap.cells.base import Memory, Notes, Projected, Rows, SplitCell, State
 from keras_vscap.cells.deferring import DeferredGradient
 from keras_vscap.decoding.contract import Context, Decoder, Reading, any_rows
-from keras_vscap.decoding.rules import known
 from keras_vscap.text import PAD, START
+from keras_vscap.text.vocabulary import known
 
 if keras.backend.backend() != "tensorflow":  # every captioner imports this module
     raise ImportError(

@@ -38,12 +38,8 @@ class DecodingOptions(Settings):
     def of(cls, values: Mapping[str, Any]) -> Self:
         return super().of({**STYLED, **values} if values.get("style") else values)
 
-    def steps(self, trained_length: int) -> int:
-        """The most words, and the end token."""
-        return (self.max_length or max(trained_length, self.min_length)) + 1
-
 
 class Candidate(NamedTuple):
     text: str
     score: float | None = None  # the caption's log-probability, where the model gives one
-    tags: tuple[str, ...] = ()  # each token's part of speech, where the model gives them
+    tags: tuple[str, ...] = ()  # each word's part of speech, where the model gives them

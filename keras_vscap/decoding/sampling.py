@@ -8,8 +8,9 @@ import tensorflow as tf
 from keras_vscap.cells.base import Rows, State
 from keras_vscap.decoding.contract import Context, Decoder, any_rows, decode_step
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.rules import NEVER, known, penalties
+from keras_vscap.decoding.rules import NEVER, most_steps, penalties
 from keras_vscap.text import END, PAD, START
+from keras_vscap.text.vocabulary import known
 
 
 class SamplerState(NamedTuple):
@@ -40,7 +41,8 @@ def roll_out(
     decoder: Decoder, context: Context, styles: tf.Tensor, choose: Sampler, options: DecodingOptions
 ) -> Rollout:
     """Writes a caption for each of `styles` [images, per_image]."""
-    size, steps = len(decoder.schema.vocabulary), options.steps(decoder.schema.vocabulary.max_length)
+    vocabulary = decoder.schema.vocabulary
+    steps = most_steps(vocabulary, options)
     per_image, flat_styles = tf.shape(styles)[1], tf.reshape(styles, [-1])
 
     def write(
@@ -48,7 +50,7 @@ def roll_out(
     ) -> tuple:
         rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
         outputs, states = decode_step(decoder, context, rows, last, row_styles, states)
-        logits = decoder.logits(outputs) + penalties(tf.gather(tokens, slots), step, size, options)
+        logits = decoder.logits(outputs) + penalties(tf.gather(tokens, slots), step, vocabulary, options)
         choice = choose(SamplerState(step, rows, row_styles, logits, states, tokens))
         places = tf.stack([slots, tf.fill(tf.shape(slots), step)], axis=1)
         tokens = tf.tensor_scatter_nd_update(tokens, places, choice.words)

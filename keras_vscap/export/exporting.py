@@ -101,7 +101,7 @@ def _check_request(model: Exportable, format: str, weights: str, options: Decodi
         raise InputError("Exports compute in float32. Save this model, and export what load_model returns.")
     if options.sample or options.n_best > 1:
         raise InputError("An export searches for the best caption. Leave out sample and n_best.")
-    model.style_id(options.style)
+    model.schema.style_id(options.style)
     RUNTIMES[format].library()  # a missing extra is told before the work
 
 

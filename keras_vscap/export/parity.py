@@ -37,7 +37,7 @@ def check_parity(plan: Plan, exported: ExportedCaptioner, photos: Sequence[Photo
         images = [Regions(one, np.zeros((len(one), 4))) for one in vectors]
         calls = [partial(exported.caption_features, one[None]) for one in vectors]
     features = as_batch(images)
-    ours = [candidates[0].text for candidates in plan.model.generate(features, plan.options)]
+    ours = [candidates[0].text for candidates in plan.model.decode(features, plan.options)]
 
     theirs, seconds = [], []
     for call in calls:
@@ -61,6 +61,6 @@ def check_parity(plan: Plan, exported: ExportedCaptioner, photos: Sequence[Photo
 def _likelihoods(plan: Plan, features: Features, captions: list[str]) -> np.ndarray:
     """The Keras model's log-probability of each caption, for each token."""
     tokens = plan.model.schema.vocabulary.encode(captions)
-    styles = tf.fill([len(captions), 1], plan.model.style_id(plan.options.style))
+    styles = tf.fill([len(captions), 1], plan.model.schema.style_id(plan.options.style))
     scores = plan.model(features | {"captions": tokens.to_tensor()[:, None], "styles": styles})
     return scores.numpy()[:, 0] / tokens.row_lengths().numpy()

@@ -11,6 +11,7 @@ import tensorflow as tf
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.decoding.search import Search
 from keras_vscap.runtime.exported import FORMAT_VERSION
 from keras_vscap.vision.encoder import ImageEncoder
 
@@ -20,6 +21,7 @@ Traced: TypeAlias = tf.types.experimental.PolymorphicFunction
 
 class Exportable(Protocol):
     schema: Schema
+    search: Search
     source: Path | None
     compute_dtype: str
     variables: list[keras.Variable]
@@ -29,11 +31,7 @@ class Exportable(Protocol):
 
     def image_encoder(self) -> ImageEncoder: ...
 
-    def style_id(self, style: str | None) -> int: ...
-
-    def search(self, features: Features, options: DecodingOptions, *, notes: bool = False) -> dict[str, tf.Tensor]: ...
-
-    def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]: ...
+    def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]: ...
 
     def __call__(self, batch: dict[str, tf.Tensor]) -> tf.Tensor:
         """The log-probability of each of the batch's captions."""

@@ -17,7 +17,7 @@ from keras_vscap.export.plan import Outputs, Plan, Traced, traced
 from keras_vscap.export.probes import probe_photos
 from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, Inputs, servable_bytes
 from keras_vscap.runtime.serving import predict_request
-from keras_vscap.text import FIRST_WORD
+from keras_vscap.text.spelling import as_strings
 from keras_vscap.vision.encoder import ImageEncoder
 from keras_vscap.vision.lite import holding
 from keras_vscap.vision.regions import most_attended
@@ -103,11 +103,11 @@ def _explained(plan: Plan, features: Features) -> Outputs:
     attributes, schema = plan.model.attributes(features), plan.model.schema
     found = plan.model.search(features | {"attributes": attributes}, plan.options, notes=True)
     tokens = found["tokens"][:, 0]
-    is_word = tokens >= FIRST_WORD
+    is_word = tf.sequence_mask(found["word_count"][:, 0], tokens.shape[1])
     probabilities, likeliest = tf.math.top_k(attributes, min(TOP_ATTRIBUTES, attributes.shape[1]))
     outputs = {
         "caption": _text(plan, tokens),
-        "words": tf.gather(schema.vocabulary.spellings, tokens),  # [batch, steps]
+        "words": schema.vocabulary.word_texts(tokens),  # [batch, steps]
         "attributes": tf.gather(plan.model.attribute_words, likeliest),
         "attribute_probabilities": probabilities,
     }
@@ -120,9 +120,7 @@ def _explained(plan: Plan, features: Features) -> Outputs:
 
 
 def _text(plan: Plan, tokens: tf.Tensor) -> tf.Tensor:
-    letters = [b""] + [bytes([value]) for value in range(1, 256)]
-    spelled = tf.cast(plan.model.schema.vocabulary.spell(tokens), tf.int32)
-    return tf.strings.reduce_join(tf.gather(letters, spelled), axis=1)
+    return as_strings(plan.model.schema.vocabulary.spell(tokens))
 
 
 def _blank_failures(outputs: Outputs, error: tf.Tensor) -> Outputs:

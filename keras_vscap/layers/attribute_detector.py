@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.layers.normalization import masked_moments, region_normalization
+from keras_vscap.text.vocabulary import Vocabulary
 from tfrecords_tools.pipeline import Batch
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ class AttributeDetector(keras.Layer):
     def __init__(self, feature_size: int, word_count: int, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})
         self.normalize = region_normalization(self, feature_size)
-        self.evidence = keras.layers.Dense(word_count, kernel_initializer="zeros", dtype="float32")
+        self.evidence = keras.layers.Dense(word_count, kernel_initializer="zeros", dtype="float32", name="evidence")
         self.evidence.build((None, feature_size))
         self.built = True
 
@@ -54,13 +55,17 @@ def noisy_or_gradient(used: tf.Tensor, logits: tf.Tensor, present: tf.Tensor) ->
 
 
 def fit_detector(
-    detector: AttributeDetector, word_ids: Sequence[int], train: tf.data.Dataset, val: tf.data.Dataset | None
+    detector: AttributeDetector,
+    words: Sequence[str],
+    vocabulary: Vocabulary,
+    train: tf.data.Dataset,
+    val: tf.data.Dataset | None,
 ) -> None:
     """Fits on image-level labels. Few steps and dropout keep it honest on the training images.
 
-    If there are fewer `word_ids` than the detector has words, they are its last ones, and the others stay as they are.
+    If there are fewer `words` than the detector has, they are its last ones, and the others stay as they are.
     """
-    first, size = detector.evidence.units - len(word_ids), detector.evidence.kernel.shape[0]
+    first, size = detector.evidence.units - len(words), detector.evidence.kernel.shape[0]
     stream = iter(train.repeat(EPOCHS))
     sample = list(itertools.islice(stream, SAMPLE_BATCHES))
     regions = np.concatenate([batch["regions"].numpy()[batch["mask"]] for batch in sample])
@@ -70,32 +75,34 @@ def fit_detector(
         detector.normalize.moving_variance.assign(variance)
 
     # Each word starts as likely as it is in the sample, which leaves the few steps for what the regions show.
-    counts = sum(_used(batch, word_ids).sum(axis=0) for batch in sample)
+    counts = sum(_used(batch, words, vocabulary).sum(axis=0) for batch in sample)
     weights = kernel, bias = [
-        keras.Variable(np.zeros((size, len(word_ids))), dtype="float32"),
+        keras.Variable(np.zeros((size, len(words))), dtype="float32"),
         keras.Variable(np.log((counts + 0.5) / len(regions)) + BIAS_OFFSET, dtype="float32"),
     ]
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, EPOCHS * len(train)))
     optimizer.build(weights)
     seeds = keras.random.SeedGenerator()
-    signature = [train.element_spec["regions"], train.element_spec["mask"], tf.TensorSpec([None, len(word_ids)])]
+    signature = [train.element_spec["regions"], train.element_spec["mask"], tf.TensorSpec([None, len(words)])]
 
     @tf.function(input_signature=signature, autograph=False)
     def step(regions: tf.Tensor, present: tf.Tensor, used: tf.Tensor) -> None:
         drawn, log_weights = _draw_regions(tf.shape(present)[1], seeds)
         regions = keras.random.dropout(detector.normalize(tf.gather(regions, drawn, axis=1)), DROPOUT, seed=seeds)
         rows = tf.reshape(regions, [-1, size])
-        logits = tf.reshape(tf.nn.bias_add(rows @ kernel, bias), [tf.shape(used)[0], -1, len(word_ids)])
+        logits = tf.reshape(tf.nn.bias_add(rows @ kernel, bias), [tf.shape(used)[0], -1, len(words)])
         slopes = noisy_or_gradient(used, logits + log_weights[:, None], tf.gather(present, drawn, axis=1))
-        slopes = tf.reshape(slopes, [-1, len(word_ids)])
+        slopes = tf.reshape(slopes, [-1, len(words)])
         optimizer.apply([tf.matmul(rows, slopes, transpose_a=True), tf.reduce_sum(slopes, axis=0)])
 
     for batch in itertools.chain(sample, stream):
-        step(batch["regions"], batch["mask"], _used(batch, word_ids))
+        step(batch["regions"], batch["mask"], _used(batch, words, vocabulary))
     for whole, fitted in zip(detector.evidence.weights, weights, strict=True):
         whole.assign(tf.concat([whole.value[..., :first], fitted.value], axis=-1))
     if val is not None:
-        seen, unseen = (precision_at_5(detector, word_ids, part) for part in (sample, val.take(VALIDATION_BATCHES)))
+        seen, unseen = (
+            precision_at_5(detector, words, vocabulary, part) for part in (sample, val.take(VALIDATION_BATCHES))
+        )
         logger.info("Attribute precision at 5: %.2f on training photos, %.2f on validation.", seen, unseen)
 
 
@@ -106,19 +113,21 @@ def _draw_regions(count: tf.Tensor, seeds: keras.random.SeedGenerator) -> tuple[
     return tf.pad(others, [[1, 0]]), tf.pad(tf.fill(tf.shape(others), tf.math.log(weight)), [[1, 0]])
 
 
-def precision_at_5(detector: AttributeDetector, word_ids: Sequence[int], batches: Iterable[Batch]) -> float:
+def precision_at_5(
+    detector: AttributeDetector, words: Sequence[str], vocabulary: Vocabulary, batches: Iterable[Batch]
+) -> float:
     """The share of each image's five likeliest words that its captions use."""
     hits = []
     for batch in batches:
-        likely = detector.probabilities(batch["regions"], batch["mask"])[:, -len(word_ids) :]
-        likeliest = tf.math.top_k(likely, min(5, len(word_ids))).indices.numpy()
-        hits.append(np.take_along_axis(_used(batch, word_ids), likeliest, axis=1))
+        likely = detector.probabilities(batch["regions"], batch["mask"])[:, -len(words) :]
+        likeliest = tf.math.top_k(likely, min(5, len(words))).indices.numpy()
+        hits.append(np.take_along_axis(_used(batch, words, vocabulary), likeliest, axis=1))
     return float(np.concatenate(hits).mean())
 
 
-def _used(batch: Batch, word_ids: Sequence[int]) -> np.ndarray:
+def _used(batch: Batch, words: Sequence[str], vocabulary: Vocabulary) -> np.ndarray:
     """1 for the words in each image's captions: [images, words]."""
-    tokens = batch["captions"].numpy().reshape(len(batch["captions"]), -1)
-    used = np.zeros((len(tokens), max(word_ids) + 2), np.float32)  # the last column takes all higher ids
-    np.put_along_axis(used, np.minimum(tokens, used.shape[1] - 1), 1, axis=1)
-    return used[:, word_ids]
+    ids = vocabulary.word_ids(batch["captions"].numpy()).reshape(len(batch["captions"]), -1)
+    used = np.zeros((len(ids), len(vocabulary) + 1), np.float32)  # the last column takes all higher ids
+    np.put_along_axis(used, np.minimum(ids, len(vocabulary)), 1, axis=1)
+    return used[:, [vocabulary.ids[word] for word in words]]

@@ -30,6 +30,6 @@ def _over_replicas(sums: list[tf.Tensor]) -> list[tf.Tensor]:
 
 def region_normalization(owner: keras.Layer, feature_size: int) -> keras.Layer:
     # The statistics must settle within the few hundred steps that a small data set gets.
-    layer = BatchNormalization(momentum=0.9, dtype=owner.dtype_policy)
+    layer = BatchNormalization(momentum=0.9, dtype=owner.dtype_policy, name="region_normalization")
     layer.build((None, None, feature_size))
     return layer

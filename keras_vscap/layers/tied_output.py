@@ -14,8 +14,10 @@ class TiedWords(keras.Layer):
     def __init__(self, embedding: keras.layers.Embedding, output_size: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.embedding = embedding
-        self.resize = None if output_size == embedding.output_dim else linear(self, output_size, embedding.output_dim)
+        width = embedding.output_dim
+        self.resize = None if output_size == width else linear(self, output_size, width, name="to_embedding_size")
         self.bias = self.add_weight((embedding.input_dim,), "zeros", name="bias")
+        self.built = True
 
     def call(self, outputs: tf.Tensor) -> tf.Tensor:
         outputs = outputs if self.resize is None else self.resize(outputs)

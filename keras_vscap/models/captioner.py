@@ -1,69 +1,79 @@
-"""What every captioner has: its schema, its attribute detector, saving, and photos in, sentences out."""
+"""What every Keras captioner has: its schema, its settings, its attribute detector and its file."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
+import keras
 import tensorflow as tf
 
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.schema import Schema
+from keras_vscap.data.seen_photos import SeenPhotos
 from keras_vscap.decoding.contract import Features
-from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.layers.attribute_detector import AttributeDetector, fit_detector
+from keras_vscap.models.feature_captioner import FeatureCaptioner
 from keras_vscap.models.trainable import ObjectiveModel
-from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.runtime.model_file import FORMAT_VERSION, check_version
+from keras_vscap.runtime.model_file import FORMAT_VERSION, migrate
 from keras_vscap.text.attributes import attribute_words
-from keras_vscap.utils.settings import Settings, bounded
-from tfrecords_tools.errors import InputError
+from keras_vscap.utils.settings import Settings, size
 from tfrecords_tools.files import PathLike, as_path, replacing
-from tfrecords_tools.manifest import Manifest
-from tfrecords_tools.photos import Photo
-from tfrecords_tools.records import Regions, as_batch
-from tfrecords_tools.sources import encode_photos
-
-if TYPE_CHECKING:
-    from keras_vscap.vision.encoder import ImageEncoder
-    from keras_vscap.vision.regions import RegionProposer
-
-PHOTOS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
 class CaptionerSettings(Settings):
-    attributes: int = bounded(1000, 1)  # the most that the detector looks for
+    attributes: int = size(1000)  # the most that the detector looks for
     whole_photo: bool = True  # the image's summary also reads region 0, the whole photo, on its own
 
 
-class Captioner(ObjectiveModel, PhotoCaptioner):
-    """Make one with `for_dataset`. Keyword arguments are the fields of the family's `Settings`."""
+class Captioner(ObjectiveModel, FeatureCaptioner):
+    """The base of the model families. Make one with `for_dataset`, or open one with `load_model`.
+
+    Args:
+        schema: What the model reads and writes: a data set's features, and its vocabulary.
+        name: The Keras model's name.
+        dtype: A Keras dtype policy, such as `"mixed_bfloat16"`.
+        **settings: Fields of the family's `Settings`.
+    """
 
     Settings: ClassVar[type[CaptionerSettings]]
+    settings: CaptionerSettings
 
-    def __init__(self, schema: Schema, *, name: str | None = None, dtype: Any = None, **settings: Any) -> None:
+    def __init__(
+        self, schema: Schema, *, name: str | None = None, dtype: str | keras.DTypePolicy | None = None, **settings: Any
+    ) -> None:
         super().__init__(name=name, dtype=dtype)
         self.schema = schema
-        self.settings: Any = self.Settings.of(settings)
-        self.detector = AttributeDetector(schema.feature_size, len(self.attribute_words))
+        self.settings = self.Settings.of(settings)
+        self.seen_photos = SeenPhotos()
+        self.detector = AttributeDetector(schema.feature_size, len(self.attribute_words), name="attribute_detector")
         self.detector.trainable = False
-        self._encoder: Any = None
 
     @classmethod
     def for_dataset(cls, data: CaptionDataset, **settings: Any) -> Self:
-        """A model for this data, with its attribute detector fitted and its decoder ready for `fit`."""
-        model = cls(cls.schema_of(data, **settings), **settings)
+        """Makes a model for a data set, with its attribute detector fitted and its decoder ready for `fit`.
+
+        Args:
+            data: The data set that gives the vocabulary and the features' size.
+            **settings: Fields of the family's `Settings`.
+
+        Example:
+            ```python
+            model = VSLSTM.for_dataset(CaptionDataset("data/mine"), hidden_size=128)
+            ```
+        """
+        model = cls(cls.schema_of(data, cls.Settings.among(settings)), **settings)
         model.adapt(data)
         return model
 
     @classmethod
-    def schema_of(cls, data: CaptionDataset, **settings: Any) -> Schema:
+    def schema_of(cls, data: CaptionDataset, settings: CaptionerSettings) -> Schema:
         return data.schema
 
     def adapt(self, data: CaptionDataset) -> None:
         """Learns what stays fixed while the decoder trains."""
-        word_ids = [self.schema.vocabulary.ids[word] for word in self.attribute_words]
-        fit_detector(self.detector, word_ids, data.batches("train"), data.batches("val") if data.count("val") else None)
+        self.seen_photos = self.seen_photos.with_split(data.manifest, "train")
+        val = data.batches("val") if data.count("val") else None
+        fit_detector(self.detector, self.attribute_words, self.schema.vocabulary, data.batches("train"), val)
 
     @property
     def attribute_words(self) -> tuple[str, ...]:
@@ -74,38 +84,6 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
         if "attributes" in features:
             return features["attributes"]
         return tf.stop_gradient(self.detector.probabilities(features["regions"], features["mask"]))
-
-    def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
-        """Each image's captions, the best first."""
-        raise NotImplementedError
-
-    def caption_split(self, manifest: Manifest, split: str, **options: Any) -> dict[str, str]:
-        """Each image's caption, from its stored features."""
-        data = CaptionDataset(manifest.folder, schema=self.schema)
-        chosen, captions = DecodingOptions.of(options), {}
-        for batch in data.features(split):
-            for image, candidates in zip(batch["image"].numpy(), self.generate(batch, chosen), strict=True):
-                captions[image.decode()] = candidates[0].text
-        return captions
-
-    def candidates(self, photos: Sequence[Photo], **options: Any) -> Iterator[list[Candidate] | InputError]:
-        chosen = DecodingOptions.of(options)
-        for start in range(0, len(photos), PHOTOS_AT_ONCE):
-            # The encoding threads end before decoding starts, which may import what disturbs them.
-            some = list(encode_photos(photos[start : start + PHOTOS_AT_ONCE], self.image_encoder()))
-            readable = [regions for regions in some if isinstance(regions, Regions)]
-            written = iter(self.generate(as_batch(readable), chosen) if readable else [])
-            yield from (regions if isinstance(regions, InputError) else next(written) for regions in some)
-
-    def image_encoder(
-        self, backbone: str | None = None, detector: "str | RegionProposer | None" = None
-    ) -> "ImageEncoder":
-        """Loads the encoder on first use. The arguments name weights that have moved, or bring your own detector."""
-        from keras_vscap.vision.encoder import ImageEncoder  # training never needs KerasHub
-
-        if self._encoder is None or backbone or detector:
-            self._encoder = ImageEncoder.from_description(self.schema.encoder, backbone, detector)
-        return self._encoder
 
     def save_for_use(self, path: PathLike) -> None:
         """Saves without the optimizer, which is twice the model's size. The file is whole or absent."""
@@ -120,11 +98,13 @@ class Captioner(ObjectiveModel, PhotoCaptioner):
             "name": self.name,
             "schema": self.schema.get_config(),
             "settings": asdict(self.settings),
+            "seen_photos": self.seen_photos.packed,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        check_version(config)
-        return cls(
-            Schema.from_config(config["schema"]), name=config["name"], dtype=config.get("dtype"), **config["settings"]
-        )
+        config = migrate(config)
+        schema = Schema.from_config(config["schema"])
+        model = cls(schema, name=config["name"], dtype=config.get("dtype"), **config["settings"])
+        model.seen_photos = SeenPhotos(config["seen_photos"])
+        return model

@@ -13,8 +13,10 @@ from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
 from keras_vscap.layers.pooling import ImageSummary
-from keras_vscap.models.grammar import CoupledSettings, GrammarCaptioner
-from keras_vscap.utils.settings import bounded, share
+from keras_vscap.models.captioner import CaptionerSettings
+from keras_vscap.models.coupled import CoupledSettings, add_coupled_cell, coupled_input
+from keras_vscap.models.word_by_word import WordByWordCaptioner
+from keras_vscap.utils.settings import share, size
 from tfrecords_tools.errors import InputError
 
 TAG_SIZE = 32
@@ -25,7 +27,7 @@ NOISE, NOISE_SEED = 0.001, 0  # of the random first state
 class CRURSettings(CoupledSettings):
     closed: bool = True
     decoder: Literal["shallow", "deep"] = "shallow"
-    hidden_size: int = bounded(256, 1)  # of the decoder
+    hidden_size: int = size(256)  # of the decoder
     feedback: Literal["embedding", "mlp", "memory", "tags"] = "embedding"
     first_state: Literal["zeros", "random", "image", "attributes"] = "image"
     normalization: Literal["image", "dataset"] = "dataset"  # whose mean is subtracted
@@ -33,50 +35,73 @@ class CRURSettings(CoupledSettings):
 
 
 @keras.saving.register_keras_serializable("keras_vscap")
-class CRUR(GrammarCaptioner):
-    """Cells, from the bottom: a memory for that feedback, the coupled cell, and an LSTM for the deep decoder."""
+class CRUR(WordByWordCaptioner):
+    """Coupled recurrent units: a context unit for what to say, and a structure unit for its grammar.
+
+    Its cells, from the bottom, are a memory if that is the `feedback`, the coupled cell, and an LSTM if the
+    `decoder` is deep.
+
+    Args:
+        schema: What the model reads and writes. `for_dataset` takes it from a data set.
+        **kwargs: Fields of `CRURSettings`, and Keras's `name` and `dtype`.
+
+    Example:
+        ```python
+        model = CRUR.for_dataset(CaptionDataset("data/mine"), merge="tensor_matrix", decoder="deep")
+        ```
+    """
 
     Settings = CRURSettings
+    settings: CRURSettings
 
     def __init__(self, schema: Schema, **kwargs: Any) -> None:
         super().__init__(schema, **kwargs)
         settings, attribute_count = self.settings, len(self.attribute_words)
         self.summarize = ImageSummary(
-            schema.feature_size, settings.whole_photo, own_mean=settings.normalization == "image"
+            schema.feature_size, settings.whole_photo, own_mean=settings.normalization == "image", name="image_summary"
         )
-        size = self.summarize.size
-        self.drop_product = keras.layers.Dropout(settings.product_dropout, dtype=self.dtype_policy)
+        summary_size = self.summarize.size
+        self.drop_product = self.dropout("product_dropout")
 
         word_size = self._build_feedback()
-        coupled = self.coupled_cell(word_size, closed=settings.closed, fixed_size=size + attribute_count)
+        coupled = add_coupled_cell(
+            self, settings, word_size, closed=settings.closed, fixed_size=summary_size + attribute_count
+        )
         coupled.build((None, word_size + coupled.structure_inputs))
-        below = [self._lstm(word_size, word_size)] if settings.feedback == "memory" else []
-        above = [self._lstm(coupled.output_size, settings.hidden_size)] if settings.decoder == "deep" else []
+        below = [self._lstm("memory", word_size, word_size)] if settings.feedback == "memory" else []
+        above = [self._lstm("decoder", coupled.output_size, settings.hidden_size)] if settings.decoder == "deep" else []
         self.cells, self._coupled_level = [*below, coupled, *above], len(below)
         if not above:
-            self.mlp = linear(self, coupled.output_size, settings.hidden_size, bias=True, activation="tanh")
+            self.mlp = linear(
+                self, coupled.output_size, settings.hidden_size, bias=True, activation="tanh", name="decoder"
+            )
         if settings.first_state in ("image", "attributes"):
-            self.first_context = linear(self, size, coupled.context.size)
-            source_size = size if settings.first_state == "image" else attribute_count
-            self.first_structure = linear(self, source_size, coupled.structure.size)
+            self.first_context = linear(self, summary_size, coupled.context.size, name="context_first_state")
+            source_size = summary_size if settings.first_state == "image" else attribute_count
+            self.first_structure = linear(self, source_size, coupled.structure.size, name="structure_first_state")
         self.finish_building(settings.hidden_size)
 
     def _build_feedback(self) -> int:
         """Returns the size of what stands for the previous word."""
-        size, feedback = self.settings.embedding_size, self.settings.feedback
+        width, feedback = self.settings.embedding_size, self.settings.feedback
         if feedback == "mlp":
-            self.word_mlp = linear(self, size, size, bias=True, activation="relu")
+            self.word_mlp = linear(self, width, width, bias=True, activation="relu", name="feedback")
         if feedback != "tags":
-            return size
+            return width
         if not self.schema.tags:
             raise InputError("feedback=tags needs parts of speech, which take English captions and the tagger.")
-        self.tag_vectors = self.add_weight((len(self.schema.tags), TAG_SIZE), keras.initializers.RandomNormal(0, 1))
-        return size + TAG_SIZE
+        shape = (len(self.schema.tags), TAG_SIZE)
+        self.tag_vectors = self.add_weight(shape, keras.initializers.RandomNormal(0, 1), name="tags")
+        return width + TAG_SIZE
 
-    def _lstm(self, input_size: int, units: int) -> SplitCell:
-        cell = PlainLSTMCell(units, dtype=self.dtype_policy)
+    def _lstm(self, name: str, input_size: int, units: int) -> SplitCell:
+        cell = PlainLSTMCell(units, dtype=self.dtype_policy, name=name)
         cell.build((None, input_size))
         return cell
+
+    @classmethod
+    def schema_of(cls, data: CaptionDataset, settings: CaptionerSettings) -> Schema:
+        return data.labelled_schema()
 
     def adapt(self, data: CaptionDataset) -> None:
         super().adapt(data)
@@ -109,7 +134,7 @@ class CRUR(GrammarCaptioner):
         elif self.settings.feedback == "tags":
             tags = tf.gather(self.schema.word_tags, reading.words)
             words = tf.concat([words, self.look_up(self.tag_vectors, tags)], axis=1)
-        return self.with_grammar(words, words, reading.styles)
+        return coupled_input(self, words, words, reading.styles)
 
     def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if self.settings.decoder == "shallow":

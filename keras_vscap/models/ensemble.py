@@ -3,14 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 import tensorflow as tf
 
-from keras_vscap.cells.base import Rows, SplitCell, State, Step
+from keras_vscap.cells.base import Notes, Rows, SplitCell, State, Step
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading, decode_step
-from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
+from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.decoding.search import Search
+from keras_vscap.models.feature_captioner import FeatureCaptioner
+from keras_vscap.models.word_by_word import WordByWordCaptioner
 from tfrecords_tools.errors import InputError
 
 
@@ -35,42 +38,45 @@ class _Members(SplitCell):
         return Step(mean, tuple(tf.nest.flatten(states)), {})
 
 
-class Ensemble(WordByWordCaptioner):
-    """For decoding only. Members may be of different families, and each reads its own attribute detector."""
+class Ensemble(FeatureCaptioner):
+    """A decoder with no weights of its own. Members may be of different families, and each has its own detector."""
 
-    Settings = WordByWordSettings
-
-    def __init__(self, members: Sequence[Any], names: Sequence[object]) -> None:
-        # It has no use for an embedding or a detector of its own.
-        super().__init__(_shared_schema(members, names), embedding_size=1, attributes=1)
-        self.cells = [_Members(members)]
-        self.built = True
+    def __init__(self, members: Sequence[object], names: Sequence[object]) -> None:
+        self._members = list(map(_member, members, names))
+        self.schema = _shared_schema(self._members, names)
+        self.cells: list[SplitCell] = [_Members(self._members)]
+        self.search = Search(self)
 
     def context(self, features: Features, training: bool = False) -> Context:
-        contexts: Any = [member.context(features) for member in self.cells[0].members]
+        contexts: Any = [member.context(features) for member in self._members]
         first_state = tuple(tf.nest.flatten([context.first_states for context in contexts]))
         return Context([contexts], [first_state], contexts[0].images)
 
-    def feed(self, level: int, reading: Reading, training: bool = False) -> Any:
+    def feed(self, level: int, reading: Reading, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         return reading.words, reading.styles
 
     def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         return outputs
 
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise InputError("An ensemble only captions. Train, save or export its members one by one.")
+    def tag_logits(self, notes: Notes) -> None:
+        return None
 
-    compile = save = save_for_use = export = _refuse
+    def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
+        return self.search.candidates(features, options)
 
 
-def _shared_schema(members: Sequence[Any], names: Sequence[object]) -> Schema:
+def _member(model: object, name: object) -> WordByWordCaptioner:
+    if not isinstance(model, WordByWordCaptioner):
+        raise InputError(f"{name} cannot join an ensemble, which takes Keras models that write word by word.")
+    return model
+
+
+def _shared_schema(members: Sequence[WordByWordCaptioner], names: Sequence[object]) -> Schema:
     for member, name in zip(members, names, strict=True):
-        if not isinstance(member, WordByWordCaptioner):
-            raise InputError(f"{name} cannot join an ensemble, which takes Keras models that write word by word.")
         ours, first = member.schema, members[0].schema
         if ours.encoder.identity != first.encoder.identity:
             raise InputError(f"{name} reads other features than {names[0]}. Train them on one data set.")
-        if ours.vocabulary.ids != first.vocabulary.ids:
+        if [token.text for token in ours.vocabulary.tokens] != [token.text for token in first.vocabulary.tokens]:
             raise InputError(f"{name} has another vocabulary than {names[0]}. Train them on one data set.")
     # A style's id must mean the same to every member.
     styles = first.styles if all(member.schema.styles == first.styles for member in members) else ()

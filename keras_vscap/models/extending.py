@@ -1,23 +1,23 @@
-"""Makes room in a trained captioner for the words, attributes and styles of new data."""
+"""Gives a trained captioner the words, attributes and styles of new data."""
 
 import logging
-from collections import Counter
 from dataclasses import asdict, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy import sparse
 
 from keras_vscap.data.dataset import CaptionDataset
-from keras_vscap.data.schema import Schema
-from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.layers.attribute_detector import fit_detector
 from keras_vscap.models.word_by_word import WordByWordCaptioner
-from keras_vscap.text import UNKNOWN
+from keras_vscap.text import FIRST_WORD
+from keras_vscap.text.alignment import align
 from keras_vscap.text.attributes import attribute_words
-from keras_vscap.text.vocabulary import TextSettings, common_words
-from keras_vscap.text.word_counts import WordCounts, survey
+from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from keras_vscap.text.word_counts import USUAL_MIN_COUNT, WordCounts, distinct
 from tfrecords_tools.files import PathLike
 from tfrecords_tools.manifest import Manifest
 
@@ -25,73 +25,134 @@ logger = logging.getLogger(__name__)
 
 Model = TypeVar("Model", bound=WordByWordCaptioner)
 
+NEW_LANGUAGE = 0.5  # of the words; with more that are new, the old ones are dropped
+ALIGNED_PHOTOS, ALIGNED_CAPTIONS, ALIGNED_LENGTH = 2000, 5, 40  # at most; captions are for each photo
+OWN_CAPTIONS = DecodingOptions(sample=True, n_best=4, temperature=0.7)
+import os
 
-def extend(model: Model, path: PathLike, **settings: Any) -> tuple[Model, CaptionDataset]:
-    """A copy of `model` that can learn the data set at `path`, and that data set. `settings` are `TextSettings`.
+X = lambda n, d: float(os.environ.get(n, d))
 
-    Every weight of the old model is kept, and is the first rows or columns of the new one's.
+
+def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, CaptionDataset]:
+    """Makes a copy of a model that can learn a new data set, in any language.
+
+    A new word starts as a blend of the words that the old model uses for the same photos.
+
+    Args:
+        model: The trained model, which is left as it is.
+        path: A data set that was prepared with that model's backbone and regions.
+        **settings: Fields of `TextSettings`.
+
+    Returns:
+        The copy, and the data set in its vocabulary.
+
+    Example:
+        ```python
+        model, data = extend(load_model("mobile"), "data/mine")
+        ```
     """
-    text = TextSettings.of({"punctuation": model.schema.vocabulary.punctuation} | settings)
+    text = TextSettings.of(settings)
     captions = [caption for entry in Manifest.read(path).entries("train") for caption in entry.captions]
-    found = survey(captions, punctuation=text.punctuation)
-    data = CaptionDataset(path, schema=_with_words(model, found, text))
-    data.schema = data.labels("train").extend(data.schema, takes_styles=hasattr(model, "style_vectors"))
+    counts = WordCounts.of(captions, punctuation=text.punctuation)
+    is_new_language = counts.share_outside(model.schema.vocabulary.ids) > NEW_LANGUAGE
+    vocabulary = _vocabulary(model.schema.vocabulary, counts, captions, text, keeps_old=not is_new_language)
+    attributes = _attributes(model, vocabulary, counts)
+    schema = replace(model.schema, vocabulary=vocabulary, attributes=attributes)
+    if is_new_language:
+        schema = replace(schema, word_tags=())
 
+    data = CaptionDataset(path, schema=schema)
+    data.schema = data.labels("train").extend(schema, takes_styles=model.style_vectors is not None)
     grown = type(model)(data.schema, dtype=model.dtype_policy, **asdict(model.settings))
-    words, attributes, styles = (len(model.schema.vocabulary), len(model.attribute_words), len(model.schema.styles))
-    _inherit(grown, model)
-    if len(data.schema.vocabulary) > words:
-        _share_out_the_unknown(grown, words, data, found)
-    if new_attributes := grown.attribute_words[attributes:]:
-        word_ids = [data.schema.vocabulary.ids[word] for word in new_attributes]
-        fit_detector(grown.detector, word_ids, data.batches("train"), None)
+    grown.seen_photos = model.seen_photos.with_split(data.manifest, "train")
+    _inherit(grown, model, data, keeps_old=not is_new_language)
+    if new_attributes := attributes[len(model.attribute_words) :]:
+        fit_detector(grown.detector, new_attributes, vocabulary, data.batches("train"), None)
     logger.info(
         "The model gains %d words, %d attributes and %d styles.",
-        *(len(data.schema.vocabulary) - words, len(new_attributes), len(data.schema.styles) - styles),
+        len(vocabulary.ids.keys() - model.schema.vocabulary.ids.keys()),
+        len(new_attributes),
+        len(data.schema.styles) - len(model.schema.styles),
     )
     return grown, data
 
 
-def _with_words(model: WordByWordCaptioner, found: WordCounts, text: TextSettings) -> Schema:
-    vocabulary, old = model.schema.vocabulary.extend(found, text), model.attribute_words
+def _vocabulary(
+    old: Vocabulary, counts: WordCounts, captions: list[str], text: TextSettings, *, keeps_old: bool
+) -> Vocabulary:
+    """Kept tokens keep their ids, and open a caption as the new captions would."""
+    theirs = counts.tokens(text.min_count, text.max_words)
+    if not keeps_old:
+        return Vocabulary.of(theirs, counts, captions, text)
+    by_text = {token.text: token for token in theirs if token.is_word}
+    kept = [by_text.get(token.text) or counts.token(token.text, is_whole=token.is_word) for token in old.tokens]
+    vocabulary = Vocabulary.of(distinct([*kept, *theirs]), counts, captions, text)
+    return replace(vocabulary, max_length=text.max_length or max(old.max_length, vocabulary.max_length))
+
+
+def _attributes(model: WordByWordCaptioner, vocabulary: Vocabulary, counts: WordCounts) -> tuple[str, ...]:
     # From a word's one or two photos, a detector would learn only to know those photos again.
-    common = replace(vocabulary, words=tuple(word for word in common_words(found) if word.key in vocabulary.ids))
-    attributes = tuple(dict.fromkeys([*old, *attribute_words(common, model.settings.attributes)]))
-    schema = replace(model.schema, vocabulary=vocabulary)
-    return model.schema if schema == model.schema and attributes == old else replace(schema, attributes=attributes)
+    common = tuple(word for word in counts.words(X("AMIN", USUAL_MIN_COUNT)) if word.key in vocabulary.ids)
+    theirs = attribute_words(replace(vocabulary, tokens=common), model.settings.attributes)
+    return tuple(dict.fromkeys([*model.attribute_words, *theirs]))
 
 
-def _inherit(grown: WordByWordCaptioner, model: WordByWordCaptioner) -> None:
+def _inherit(grown: WordByWordCaptioner, model: WordByWordCaptioner, data: CaptionDataset, *, keeps_old: bool) -> None:
     """New rows are zero, so that new attributes change nothing until training finds a use for them."""
-    # A new word starts halfway from the unknown word to a random one, and a new style likewise from no style.
-    parents = {id(grown.embedding.embeddings): UNKNOWN, id(getattr(grown, "style_vectors", None)): 0}
+    blends, is_old = _blends(model, data)
+    token_axes = {id(grown.embedding.embeddings): 0, id(getattr(grown.to_words, "kernel", None)): 1}
     for new, old in zip(grown.weights, model.weights, strict=True):
-        values = np.zeros(new.shape, old.dtype)
-        if id(new) in parents:
-            values = (new.numpy() + old.numpy()[parents[id(new)]]) / 2**0.5
-        values[tuple(map(slice, old.shape))] = old.numpy()
-        new.assign(values)
+        if (axis := token_axes.get(id(new))) is not None:
+            new.assign(np.moveaxis(_blended(np.moveaxis(old.numpy(), axis, 0), blends, is_old), 0, axis))
+        elif new is grown.to_words.bias:
+            frequency = np.log((counts := 0.1 + data.token_counts()) / counts.sum()) + tf.reduce_logsumexp(old.value)
+            new.assign(np.where(is_old & keeps_old, blends @ old.numpy(), frequency))
+        else:
+            new.assign(_padded(old, new, is_styles=new is grown.style_vectors))
 
 
-def _share_out_the_unknown(model: WordByWordCaptioner, first: int, data: CaptionDataset, found: WordCounts) -> None:
-    """The model has learnt where a rare word may come. Each new word comes there, as often as the captions have it."""
-    counts = Counter({word.key: count for word, count in zip(found.words, found.counts, strict=True)})
-    shares = np.array([counts[key] for key, number in data.schema.vocabulary.ids.items() if number >= first])
-    shares = shares / (counts.total() + len(found.lengths))  # each caption has an end token too
-
-    batch = next(iter(data.batches("train", seed=1)))
-    forced = teacher_force(model, model.context(batch), batch["captions"], tf.zeros_like(batch["captions"][..., 0]))
-    log_unknown = tf.nn.log_softmax(forced.logits[:, :first])[:, UNKNOWN]
-    log_share = float(tf.reduce_logsumexp(log_unknown)) - np.log(len(log_unknown))
-    _copy_unknown(model.to_words.bias, first, offsets=np.log(shares) - log_share)
-    if model.settings.tied_embedding:
-        _copy_unknown(model.embedding.embeddings, first)
-    else:
-        _copy_unknown(model.to_words.kernel, first, axis=1)
+def _padded(old: keras.Variable, new: keras.Variable, *, is_styles: bool) -> np.ndarray:
+    """A new style starts halfway from no style to a random one."""
+    values = (new.numpy() + old.numpy()[0]) / 2**0.5 if is_styles else np.zeros(new.shape, old.dtype)
+    values[tuple(map(slice, old.shape))] = old.numpy()
+    return values
 
 
-def _copy_unknown(weight: keras.Variable, first: int, axis: int = 0, offsets: np.ndarray | float = 0.0) -> None:
-    values = weight.numpy()
-    by_word = np.moveaxis(values, axis, 0)
-    by_word[first:] = by_word[UNKNOWN] + offsets
-    weight.assign(values)
+def _blended(vectors: np.ndarray, blends: sparse.csr_array, is_old: np.ndarray) -> np.ndarray:
+    """Noise tells apart the new words that came with the same photos."""
+    mixed = blends @ vectors
+    if X("NORM", 0):
+        mixed *= ((blends @ np.linalg.norm(vectors, axis=1) + 1e-9) / (np.linalg.norm(mixed, axis=1) + 1e-9))[:, None]
+    noise = keras.random.normal(mixed.shape, stddev=X("NOISE", 0.1) * vectors.std()).numpy()
+    return mixed + noise * ~is_old[:, None]
+
+
+def _blends(model: WordByWordCaptioner, data: CaptionDataset) -> tuple[sparse.csr_array, np.ndarray]:
+    """Each new token's shares of the old ones, [new ids, old ids], and whether it is an old one itself."""
+    old, new = model.schema.vocabulary, data.schema.vocabulary
+    old_ids = {token.text: number for number, token in enumerate(old.tokens, FIRST_WORD)}
+    same = [old_ids.get(token.text) or (old.ids.get(token.key, -1) if token.is_word else -1) for token in new.tokens]
+    sources = np.array([*range(FIRST_WORD), *same])
+    is_old, shape = sources >= 0, (len(new), len(old))
+    blends = sparse.csr_array((np.ones(is_old.sum()), (np.flatnonzero(is_old), sources[is_old])), shape)
+    if is_old.all() or X("NOALIGN", 0):
+        return blends, is_old
+    aligned = align(*_caption_pairs(model, data), shape) ** X("POW", 1)
+    weights = ~is_old / np.maximum(aligned.sum(axis=1), 1e-9)
+    return blends + sparse.diags_array(weights) @ aligned, is_old
+
+
+def _caption_pairs(model: WordByWordCaptioner, data: CaptionDataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each of the user's captions, beside each of a few that the model writes for the same photo."""
+    signature = [model.schema.feature_signature, tf.TensorSpec([2], tf.int32)]
+    write = tf.function(lambda features, seed: model.search(features, OWN_CAPTIONS, seed), signature, autograph=False)
+    theirs, ours = [], []
+    for number, batch in enumerate(data.features("train", batch_size=100).take(ALIGNED_PHOTOS // 100)):
+        captions = batch["captions"][:, :ALIGNED_CAPTIONS]
+        ids = data.schema.vocabulary.encode(captions.values)[:, :ALIGNED_LENGTH].to_tensor(
+            shape=[None, ALIGNED_LENGTH + 1]
+        )
+        written = write({name: batch[name] for name in signature[0]}, [number, 0])["tokens"]
+        theirs.append(np.repeat(ids, OWN_CAPTIONS.n_best, axis=0))
+        ours.append(np.concatenate(written.numpy()[captions.value_rowids(), :, :ALIGNED_LENGTH]))
+    return np.concatenate(theirs), np.concatenate(ours)

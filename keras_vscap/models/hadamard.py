@@ -13,12 +13,12 @@ from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import Candidate, DecodingOptions
-from keras_vscap.decoding.rules import known
 from keras_vscap.layers.pooling import ImageSummary
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
 from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
+from keras_vscap.text.vocabulary import known
 from keras_vscap.training.objectives import Mean, Objective, StepInfo
-from keras_vscap.utils.settings import bounded, share
+from keras_vscap.utils.settings import bounded, share, size
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
@@ -26,8 +26,8 @@ from tfrecords_tools.pipeline import Batch
 @dataclass(frozen=True)
 class HadamardSettings(CaptionerSettings):
     snap: bool = True  # to the nearest training sentence's TPR, before unbinding
-    embedding_size: int = bounded(128, 1)
-    hidden_size: int = bounded(1024, 1)
+    embedding_size: int = size(128)
+    hidden_size: int = size(1024)
     dropout: float = share(0.3)
     sentences: int = bounded(50_000, 1)  # the most that are kept to snap to
 
@@ -35,10 +35,10 @@ class HadamardSettings(CaptionerSettings):
 class TPRError:
     """The squared distance from the predicted TPR to that of each reference."""
 
-    def log_names(self, decoder: Any) -> list[str]:
+    def log_names(self, decoder: "HadamardCaptioner") -> list[str]:
         return ["loss"]
 
-    def __call__(self, decoder: Any, batch: Batch, info: StepInfo) -> dict[str, Mean]:
+    def __call__(self, decoder: "HadamardCaptioner", batch: Batch, info: StepInfo) -> dict[str, Mean]:
         places = tf.where(batch["captions"][..., 0] != PAD)
         predicted = tf.gather(decoder(batch, training=info.training), places[:, 0])
         errors = predicted - decoder.bind(decoder.fillers(tf.gather_nd(batch["captions"], places)))
@@ -47,24 +47,42 @@ class TPRError:
 
 @keras.saving.register_keras_serializable("keras_vscap")
 class HadamardCaptioner(Captioner):
-    """The words' fillers are fixed random unit vectors: trained ones would all shrink to make the loss small."""
+    """The CRUR paper's baseline, which predicts a whole sentence's tensor product representation at once.
+
+    The words' fillers are fixed random unit vectors: trained ones would all shrink to make the loss small.
+
+    Args:
+        schema: What the model reads and writes. `for_dataset` takes it from a data set.
+        **kwargs: Fields of `HadamardSettings`, and Keras's `name` and `dtype`.
+
+    Example:
+        ```python
+        model = HadamardCaptioner.for_dataset(CaptionDataset("data/mine"), snap=False)
+        ```
+    """
 
     Settings = HadamardSettings
+    settings: HadamardSettings
 
     def __init__(self, schema: Schema, **kwargs: Any) -> None:
         super().__init__(schema, **kwargs | {"dtype": "float32"})
-        settings, self.length = self.settings, schema.vocabulary.max_length + 1
+        settings, self.length = self.settings, schema.vocabulary.max_tokens + 1
         self.tpr_shape = (settings.embedding_size, hadamard_roles(self.length).shape[1])
         self.table = self.add_weight((len(schema.vocabulary), settings.embedding_size), "normal", trainable=False)
         self.table.assign(tf.math.l2_normalize(self.table.value, axis=1))
         self.sentences = self.add_weight((settings.sentences, self.length), "zeros", "int32", trainable=False)
-        self.summarize = ImageSummary(schema.feature_size, settings.whole_photo)
-        self.bind, self.unbind = Bind(), Unbind(self.length)
-        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.summarize = ImageSummary(schema.feature_size, settings.whole_photo, name="image_summary")
+        self.bind, self.unbind = Bind(name="bind"), Unbind(self.length, name="unbind")
+        self.dropout = keras.layers.Dropout(settings.dropout, name="dropout")
         inputs = self.summarize.size + len(self.attribute_words)
-        self.hidden = linear(self, inputs, settings.hidden_size, bias=True, activation="relu")
+        self.hidden = linear(self, inputs, settings.hidden_size, bias=True, activation="relu", name="hidden")
         self.to_tpr = linear(
-            self, settings.hidden_size, int(np.prod(self.tpr_shape)), bias=True, kernel_initializer="zeros"
+            self,
+            settings.hidden_size,
+            int(np.prod(self.tpr_shape)),
+            bias=True,
+            kernel_initializer="zeros",
+            name="sentence_tpr",
         )
         self.built = True
 
@@ -75,9 +93,7 @@ class HadamardCaptioner(Captioner):
         super().adapt(data)
         self.summarize.adapt(data.features("train"))
         ids = self.schema.vocabulary.encode(list(dict.fromkeys(data.captions("train"))))
-        ids = known(ids.to_tensor(shape=[None, self.length]), len(self.schema.vocabulary)).numpy()
-        spelled = ids[~(ids == UNKNOWN).any(axis=1) & (ids[:, 0] != END)]
-        self.sentences.assign(np.resize(spelled if len(spelled) else ids, self.sentences.shape))  # repeats to fill
+        self.sentences.assign(np.resize(ids.to_tensor(shape=[None, self.length]), self.sentences.shape))  # repeats
 
     def fillers(self, captions: tf.Tensor) -> tf.Tensor:
         """From ids [captions, any length] to [captions, length, size]. Padding is a word like any other."""
@@ -92,7 +108,7 @@ class HadamardCaptioner(Captioner):
         # Unscaled, one optimizer step would move each value by far more than a TPR's values are.
         return tf.reshape(self.to_tpr(hidden) / self.settings.hidden_size**0.5, [-1, *self.tpr_shape])
 
-    def generate(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
+    def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         if options != DecodingOptions(beam=options.beam):
             raise InputError("The hadamard model writes a whole sentence at once, and takes no decoding options.")
         closeness = nearness(self.unbind(self(features)), self.table.value)  # [images, length, words]
@@ -110,7 +126,8 @@ class HadamardCaptioner(Captioner):
         scores[..., [START, UNKNOWN]] = -np.inf
         scores[:, 0, [PAD, END]] = -np.inf
         tokens = scores.argmax(axis=2)
-        return np.where(np.cumsum(tokens < FIRST_WORD, axis=1) > 0, PAD, tokens)
+        ends = np.cumsum(np.cumsum(tokens < FIRST_WORD, axis=1), axis=1)  # 1 at the first end, and more after it
+        return np.select([ends == 0, ends == 1], [tokens, END], PAD)
 
     def export(self, *arguments: Any, **options: Any) -> None:
         raise InputError("The hadamard model is a baseline and has no export. Train vs-lstm, crur or vs-crur.")

@@ -14,8 +14,9 @@ from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
 from keras_vscap.layers.normalization import region_normalization
 from keras_vscap.layers.pooling import masked_mean
+from keras_vscap.models.captioner import CaptionerSettings
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.utils.settings import bounded
+from keras_vscap.utils.settings import size
 
 WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates
 STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
@@ -23,9 +24,9 @@ STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
 
 @dataclass(frozen=True)
 class AttentionSettings(WordByWordSettings):
-    hidden_size: int = bounded(256, 1)
-    region_size: int = bounded(256)  # regions pass through a layer of this size; 0 leaves them as they are
-    attention_size: int = bounded(128, 1)
+    hidden_size: int = size(256)
+    region_size: int = size(256, low=0)  # regions pass through a layer of this size; 0 leaves them as they are
+    attention_size: int = size(128)
     visual_cell: bool = True
 
     @property
@@ -48,24 +49,30 @@ class VSLSTMSettings(AttentionSettings):
 class AttentionCaptioner(WordByWordCaptioner):
     """The visual cell, under a cell that attends to regions and reads the attributes."""
 
+    settings: AttentionSettings
+
     def __init__(self, schema: Schema, **kwargs: Any) -> None:
         super().__init__(schema, **kwargs)
-        settings, size = self.settings, schema.feature_size
-        self.normalize = region_normalization(self, size)
+        settings, feature_size = self.settings, schema.feature_size
+        self.normalize = region_normalization(self, feature_size)
         self.embed_regions = None
         if settings.region_size:
-            self.embed_regions = linear(self, size, settings.region_size, bias=True, activation="relu")
-        region_size = settings.region_size or size
-        self.from_whole_photo = linear(self, size, region_size) if settings.reads_whole_photo else None
+            self.embed_regions = linear(
+                self, feature_size, settings.region_size, bias=True, activation="relu", name="region_embedding"
+            )
+        region_size = settings.region_size or feature_size
+        self.from_whole_photo = None
+        if settings.reads_whole_photo:
+            self.from_whole_photo = linear(self, feature_size, region_size, name="whole_photo_embedding")
 
         cells, input_size = [], settings.embedding_size
         if settings.visual_cell:
-            cells.append(VisualCell(settings.hidden_size, region_size, dtype=self.dtype_policy))
+            cells.append(VisualCell(settings.hidden_size, region_size, dtype=self.dtype_policy, name="visual_cell"))
             cells[0].build((None, input_size))
             input_size = settings.hidden_size
         self.cells = [*cells, self.attending_cell(input_size, region_size)]
         self.to_first_states = [
-            linear(self, region_size, cell.hidden_size, bias=True, activation="tanh")
+            linear(self, region_size, cell.hidden_size, bias=True, activation="tanh", name=f"{cell.name}_first_state")
             for cell in self.cells
             if cell.recurrent_count
         ]
@@ -100,34 +107,46 @@ class AttentionCaptioner(WordByWordCaptioner):
 
 @keras.saving.register_keras_serializable("keras_vscap")
 class VSLSTM(AttentionCaptioner):
-    Settings = VSLSTMSettings
+    """The Visual-Semantic LSTM: a visual cell, gated attention over regions, and detected attributes.
 
-    def finish_building(self, output_size: int) -> None:
-        if self.settings.styles:
-            shape = (1 + len(self.schema.styles), self.settings.embedding_size)
-            self.style_vectors = self.add_weight(shape, keras.initializers.RandomNormal(0, STYLE_SCALE), name="styles")
-        super().finish_building(output_size)
+    Args:
+        schema: What the model reads and writes. `for_dataset` takes it from a data set.
+        **kwargs: Fields of `VSLSTMSettings`, and Keras's `name` and `dtype`.
+
+    Example:
+        ```python
+        data = CaptionDataset("data/mine")
+        model = VSLSTM.for_dataset(data, semantic_cell=True)
+        model.compile(optimizer="adam")
+        model.fit(data.batches("train"))
+        ```
+    """
+
+    Settings = VSLSTMSettings
+    settings: VSLSTMSettings
 
     @classmethod
-    def schema_of(cls, data: CaptionDataset, **settings: Any) -> Schema:
-        if VSLSTMSettings.of(settings).styles:
-            data.schema = replace(data.add_labels(), tags=(), word_tags=())
-        return data.schema
+    def schema_of(cls, data: CaptionDataset, settings: CaptionerSettings) -> Schema:
+        has_styles = isinstance(settings, VSLSTMSettings) and settings.styles
+        return replace(data.labelled_schema(), tags=(), word_tags=()) if has_styles else data.schema
+
+    def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
+        settings = self.settings
+        if settings.styles:
+            self.add_styles(settings.embedding_size, STYLE_SCALE)
+        cell = (SemanticCell if settings.semantic_cell else AttentionOnlyCell)(
+            units=settings.hidden_size,
+            region_size=region_size,
+            attribute_count=len(self.attribute_words),
+            attention_size=settings.attention_size,
+            dtype=self.dtype_policy,
+            name="semantic_cell" if settings.semantic_cell else "attention_cell",
+        )
+        cell.build((None, input_size))
+        return cell
 
     def feed(self, level: int, reading: Reading, training: bool = False) -> tf.Tensor:
         inputs = super().feed(level, reading, training)
         if level == 0 and self.settings.styles:
             return inputs + self.look_up(self.style_vectors, reading.styles)
         return inputs
-
-    def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
-        settings = self.settings
-        cell = (SemanticCell if settings.semantic_cell else AttentionOnlyCell)(
-            settings.hidden_size,
-            region_size,
-            len(self.attribute_words),
-            settings.attention_size,
-            dtype=self.dtype_policy,
-        )
-        cell.build((None, input_size))
-        return cell

@@ -24,12 +24,6 @@ class PhotoCaptioner:
         folder, images = PhotoFolder(manifest.photos), [entry.image for entry in manifest.entries(split)]
         return dict(zip(images, self.caption([folder.locate(image) for image in images], **options), strict=True))
 
-    def grammar_scores(
-        self, manifest: Manifest, split: str, captions: Sequence[str], style: str | None
-    ) -> dict[str, float]:
-        """In percent, for models that have them: how often tags are right, and `captions` have the `style`."""
-        return {}
-
     def caption(self, photos: Sequence[Photo], **options: object) -> list[str]:
         """A sentence for each of a list of paths, encoded bytes, Pillow images or arrays."""
         if isinstance(photos, str | bytes) or not hasattr(photos, "__len__") or getattr(photos, "ndim", 4) != 4:

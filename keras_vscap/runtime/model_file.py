@@ -9,7 +9,7 @@ from typing import Any
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, is_local
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
 RUN_RECORDS = (RUN_SETTINGS, "history.json", "summary.json", "curves.png", "checkpoint.npz")
 MAX_CONFIG_BYTES = 256 * 2**20
@@ -58,12 +58,18 @@ def read_config(path: Path) -> tuple[str, dict[str, Any]]:
     try:
         with zipfile.ZipFile(path) as archive, archive.open("config.json") as stream:
             stored = json.loads(stream.read(MAX_CONFIG_BYTES))
-        check_version(stored["config"])
-        return stored["class_name"], stored["config"]
+        return stored["class_name"], migrate(stored["config"])
     except (zipfile.BadZipFile, IsADirectoryError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a keras-vscap model, or it is damaged.") from error
 
 
-def check_version(config: dict[str, Any]) -> None:
+def migrate(config: dict[str, Any]) -> dict[str, Any]:
+    """A stored configuration, in today's format. No weight has moved."""
     if config["format_version"] > FORMAT_VERSION:
         raise InputError(f"The model has format {config['format_version']}, which is too new. Upgrade keras-vscap.")
+    if config["format_version"] == 1:  # every token was a whole word, with its key before it
+        vocabulary = dict(config["schema"]["vocabulary"])
+        vocabulary["tokens"] = [[word[1], word[2], True, *word[3:]] for word in vocabulary.pop("words")]
+        schema = config["schema"] | {"vocabulary": vocabulary}
+        config = config | {"format_version": 2, "schema": schema, "seen_photos": ""}
+    return config

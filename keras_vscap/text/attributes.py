@@ -15,6 +15,6 @@ ENGLISH_FUNCTION_WORDS = frozenset(
 
 
 def attribute_words(vocabulary: Vocabulary, count: int) -> tuple[str, ...]:
-    keys = [word.key for word in vocabulary.words]
+    keys = list(vocabulary.ids)
     content = [key for key in keys if key not in ENGLISH_FUNCTION_WORDS and any(map(str.isalnum, key))]
     return tuple((content or keys)[:count])

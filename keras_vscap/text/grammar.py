@@ -4,16 +4,15 @@ import hashlib
 import itertools
 import json
 import logging
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tensorflow as tf
 from tqdm import tqdm
 
-from keras_vscap.text import tokenizer
 from keras_vscap.text.attributes import ENGLISH_FUNCTION_WORDS
 from keras_vscap.text.clauses import Sentence, derive, style_of
 from tfrecords_tools.files import write_text
@@ -24,7 +23,7 @@ PARSER = "en_core_web_sm"
 HOW_TO_GET_IT = f"pip install 'keras-vscap[tagger]' && python -m spacy download {PARSER}"
 # The universal parts of speech, after the tag of a caption's end.
 TAGS = ("END", *"ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())  # noqa: SIM905
-LABELS_VERSION = 1  # of the rules that make them
+LABELS_VERSION = 2  # of the rules that make them
 LEAST_ENGLISH_SHARE = 0.25  # of the words, for function words; English captions have about 0.45
 IMAGES_AT_ONCE = 200
 DERIVED_STYLES = ("compound", "complex", "compound")  # images take turns
@@ -32,7 +31,7 @@ DERIVED_STYLES = ("compound", "complex", "compound")  # images take turns
 
 class Parse(NamedTuple):
     style: str
-    tags: str  # one for each of our tokens, with spaces between
+    tags: str  # one for each run of text between spaces
 
 
 class Grammar(NamedTuple):
@@ -49,9 +48,9 @@ def load_parser() -> Any | None:
         return None
 
 
-def cached_grammar(references: Mapping[str, Sequence[str]], folder: Path, *, punctuation: bool) -> Grammar | None:
+def cached_grammar(references: Mapping[str, Sequence[str]], folder: Path) -> Grammar | None:
     """Labels captions once, and keeps the result in `folder`. None where it cannot, with the reason logged."""
-    name = hashlib.sha256(json.dumps([LABELS_VERSION, punctuation, references]).encode()).hexdigest()[:16]
+    name = hashlib.sha256(json.dumps([LABELS_VERSION, references]).encode()).hexdigest()[:16]
     path = folder / f"labels-{name}.json"
     if path.exists():
         stored = json.loads(path.read_bytes())
@@ -63,21 +62,20 @@ def cached_grammar(references: Mapping[str, Sequence[str]], folder: Path, *, pun
         logger.warning("There is no tagger, so no parts of speech or sentence styles. To get it: %s", HOW_TO_GET_IT)
         return None
     logger.info("Tagging the captions of %d photos, once.", len(references))
-    grammar = label(parser, references, punctuation=punctuation)
+    grammar = label(parser, references)
     credit = {"model_labelled_by": f"spaCy {PARSER} {parser.meta['version']}"}
     with suppress(OSError):  # a read-only data set is tagged each time
         write_text(path, json.dumps(credit | grammar._asdict()))
     return grammar
 
 
-def label(parser: Any, references: Mapping[str, Sequence[str]], *, punctuation: bool) -> Grammar:
+def label(parser: Any, references: Mapping[str, Sequence[str]]) -> Grammar:
     grammar, images = Grammar({}, {}), list(references)
 
     def parse(captions: list[str]) -> dict[str, Sentence]:
         sentences = list(parser.pipe(unicodedata.normalize("NFC", caption) for caption in captions))
-        tokens = tokenizer.split(tf.constant(captions, tf.string), punctuation=punctuation).to_list()
-        for caption, sentence, own_tokens in zip(captions, sentences, tokens, strict=True):
-            grammar.parses[caption] = Parse(style_of(sentence), _tags(sentence, own_tokens))
+        for caption, sentence in zip(captions, sentences, strict=True):
+            grammar.parses[caption] = Parse(style_of(sentence), _tags(sentence))
         return dict(zip(captions, sentences, strict=True))
 
     for start in tqdm(range(0, len(images), IMAGES_AT_ONCE), desc="Tagging", disable=None, leave=False):
@@ -96,12 +94,7 @@ def _is_english(captions: Sequence[str]) -> bool:
     return sum(word in ENGLISH_FUNCTION_WORDS for word in words) >= LEAST_ENGLISH_SHARE * len(words)
 
 
-def _tags(sentence: Sentence, tokens: Sequence[bytes]) -> str:
-    """The parser splits words its own way, so each of our tokens takes the tag of its first character."""
-    by_character = [word.pos_ for word in sentence for _ in word.text_with_ws]
-    tags, end, text = [], 0, sentence.text
-    for token in map(bytes.decode, tokens):
-        start = text.find(token, end)
-        end = start + len(token)
-        tags.append(by_character[start] if by_character[start] in TAGS else "X")
-    return " ".join(tags)
+def _tags(sentence: Sentence) -> str:
+    """The parser splits words its own way, so each of ours takes the tag of its first letter or digit."""
+    by_character = [word.pos_ if word.pos_ in TAGS else "X" for word in sentence for _ in word.text_with_ws]
+    return " ".join(by_character[word.start(1)] for word in re.finditer(r"(?:[^\w\s]*(?=\w))?(\S+)", sentence.text))

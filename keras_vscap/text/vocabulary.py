@@ -1,31 +1,35 @@
-"""The words that a model knows: captions to ids, and ids to text."""
+"""The tokens that a model knows: captions to ids, ids to text, and ids to words."""
 
 import logging
+import re
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_text as tf_text
 
-from keras_vscap.text import END, FIRST_WORD, PAD, tokenizer
-from keras_vscap.text.word_counts import Word, WordCounts, survey
+from keras_vscap.text import END, FIRST_WORD, PAD, UNKNOWN, scored_words, tokenizer
+from keras_vscap.text.spelling import Speller, as_strings
+from keras_vscap.text.tokens import NO_CLOSING, Token, as_bytes
+from keras_vscap.text.word_counts import WordCounts
 from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-MAX_LENGTH = 256  # tokens
-MAX_WORD_BYTES = 100
-USUAL_MIN_COUNT = 5
-UNKNOWN_SHARE = 0.025  # of the training tokens, at most, when the minimum count follows the data
+MAX_LENGTH, MAX_TOKENS = 256, 1024  # of a caption, in words and in tokens
 OUTSIDE_IDS = 2**30
+OPENING = "\u0100"  # marks a caption's start, among bytes that stand as Latin-1
+CAPTIONS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
 class TextSettings(Settings):
-    punctuation: bool = False
+    punctuation: bool = True
     max_words: int = bounded(10_000, 1)
     min_count: int | None = bounded(None, 1)
     max_length: int | None = bounded(None, 1, MAX_LENGTH)
@@ -33,118 +37,189 @@ class TextSettings(Settings):
 
 @dataclass(frozen=True)
 class Vocabulary:
-    words: tuple[Word, ...]  # ids from FIRST_WORD on
-    max_length: int  # words in a caption, without the end token
-    punctuation: bool = False
+    """Frequent words are single tokens. Pieces and bytes spell all other text, exactly as it was typed."""
+
+    tokens: tuple[Token, ...]  # ids from FIRST_WORD on
+    max_length: int  # words in a caption
+    spare_tokens: int = 0  # how many more tokens than words a caption has room for
+    closing: str = ""  # what the end token writes
+    punctuation: bool = True
+    pretokenized: bool = False
 
     @classmethod
     def learn(cls, captions: Sequence[str], settings: TextSettings) -> "Vocabulary":
-        return cls.of(survey(captions, punctuation=settings.punctuation), settings)
+        counts = WordCounts.of(captions, punctuation=settings.punctuation)
+        return cls.of(counts.tokens(settings.min_count, settings.max_words), counts, captions, settings)
 
     @classmethod
-    def of(cls, found: WordCounts, settings: TextSettings) -> "Vocabulary":
-        min_count = settings.min_count or _min_count(np.array(found.counts))
-        words = [
-            word
-            for word, count in zip(found.words, found.counts, strict=True)
-            if count >= min_count and len(word.spelling.encode()) <= MAX_WORD_BYTES
+    def of(
+        cls, tokens: tuple[Token, ...], counts: WordCounts, captions: Sequence[str], settings: TextSettings
+    ) -> "Vocabulary":
+        """With room for the longest caption: padding is free, so a generous limit costs nothing."""
+        if not any(character.isalnum() for text in counts.counts for character in text):
+            raise InputError("No word occurs in the training captions.")
+        unlimited = cls(tokens, MAX_TOKENS, 0, counts.closing, settings.punctuation, counts.pretokenized)
+        parts = (captions[first : first + CAPTIONS_AT_ONCE] for first in range(0, len(captions), CAPTIONS_AT_ONCE))
+        lengths = [
+            [tf.reduce_sum(unlimited.word_starts(ids), axis=1), ids.row_lengths() - 1]
+            for ids in map(unlimited.encode, parts)
         ]
-        if not words:
-            raise InputError(f"No word occurs {min_count} or more times in the training captions.")
-        lengths = np.array(found.lengths)
-        # Only outliers are cut: padding is free, so a generous limit costs nothing.
-        limit = settings.max_length or int(min(lengths.max(), 2 * np.percentile(lengths, 99) + 1, MAX_LENGTH))
-        if cut := int((lengths > limit).sum()):
-            logger.warning("%d of %d captions are cut to max_length=%d tokens.", cut, len(lengths), limit)
-        return cls(tuple(words[: settings.max_words]), limit, settings.punctuation)
-
-    def extend(self, found: WordCounts, settings: TextSettings) -> "Vocabulary":
-        """Adds the words that a vocabulary of these captions would have. The old words keep their ids."""
-        theirs = self.of(found, settings)
-        # A few uses are too few to overrule a spelling: they may all open a caption.
-        respelled = {word.key: word for word in common_words(found)}
-        old = [respelled.get(word.key, word) for word in self.words]
-        new = [word for word in theirs.words if word.key not in self.ids]
-        return replace(
-            theirs, words=(*old, *new), max_length=settings.max_length or max(self.max_length, theirs.max_length)
-        )
+        words, sizes = np.concatenate(lengths, axis=1)
+        max_length = settings.max_length or min(int(words.max()), MAX_LENGTH)
+        max_tokens = max(max_length, min(int(sizes.max()), MAX_TOKENS))
+        if cut := int(((words > max_length) | (sizes > max_tokens)).sum()):
+            logger.warning("%d of %d captions are cut to max_length=%d words.", cut, len(words), max_length)
+        return replace(unlimited, max_length=max_length, spare_tokens=max_tokens - max_length)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Vocabulary":
-        return cls(tuple(Word(*word) for word in config["words"]), config["max_length"], config["punctuation"])
+        vocabulary = cls(**config | {"tokens": tuple(Token(*token) for token in config["tokens"])})
+        if not 0 < vocabulary.max_length <= vocabulary.max_tokens <= MAX_TOKENS:
+            raise ValueError("its captions' length is out of range")
+        return vocabulary
 
     def get_config(self) -> dict[str, Any]:
-        words = [list(word) for word in self.words]
-        return {"words": words, "max_length": self.max_length, "punctuation": self.punctuation}
+        return asdict(replace(self, tokens=())) | {"tokens": [list(token) for token in self.tokens]}
 
     def __len__(self) -> int:
-        return FIRST_WORD + len(self.words)
+        return FIRST_WORD + len(self.tokens)
+
+    @property
+    def max_tokens(self) -> int:
+        return self.max_length + self.spare_tokens
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        return {word.key: number for number, word in enumerate(self.words, FIRST_WORD)}
+        """Each whole word's id, by its key. Of several spellings, the most frequent one's."""
+        ids: dict[str, int] = {}
+        for number, token in enumerate(self.tokens, FIRST_WORD):
+            if token.is_word:
+                ids.setdefault(token.key, number)
+        return ids
 
-    @property
-    def spellings(self) -> list[str]:
-        """By id, and empty for the special tokens."""
-        return [""] * FIRST_WORD + [word.spelling for word in self.words]
+    @cached_property
+    def is_lossless(self) -> bool:
+        """False for a model of format 1, which has whole words only."""
+        return NO_CLOSING in self.tokens
+
+    @cached_property
+    def starts_word(self) -> np.ndarray:
+        """1 or 0, by id."""
+        return np.array([0, 0, 0, 1] + [token.starts_word for token in self.tokens], np.int32)
+
+    def word_starts(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
+        """1 for each token of [captions, length] that starts a word. A caption's first always does."""
+        starts = tf.gather(self.starts_word, known(ids, len(self)))
+        return tf.concat([tf.cast(ids[:, :1] >= UNKNOWN, tf.int32), starts[:, 1:]], axis=1)
 
     def encode(self, captions: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
-        """Ids with the end token, which a caption that was cut short does not get.
-
-        Each word outside the vocabulary keeps an id of its own, past the vocabulary's size.
-        """
-        # Tokens never span a space, so only the distinct pieces between spaces need tokenizing.
-        pieces = tf.strings.split(tf.convert_to_tensor(captions, tf.string), " ")
-        distinct, places = tf.unique(pieces.values)
-        keys = tokenizer.fold(tokenizer.split(distinct, punctuation=self.punctuation))
-        known = self._table.lookup(keys.values)
-        outside = len(self) + tf.cast(tf.strings.to_hash_bucket_fast(keys.values, OUTSIDE_IDS), tf.int32)
-        by_piece = tf.gather(keys.with_values(tf.where(known == PAD, outside, known)), places)
-        splits = tf.gather(by_piece.row_splits, pieces.row_splits)
-        ids = tf.RaggedTensor.from_row_splits(by_piece.values, splits, validate=False)
-        is_whole = tf.cast(ids.row_lengths() <= self.max_length, tf.int64)
-        ends = tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(is_whole)], END), is_whole)
-        return tf.concat([ids[:, : self.max_length], ends], axis=1)
+        """Ids with the end token, which a caption that was cut short does not get."""
+        texts = tf.convert_to_tensor(captions, tf.string)
+        ids = self._longest_matches(texts) if self.is_lossless else self._whole_words(texts)
+        words = tf.ragged.map_flat_values(tf.cumsum, starts := self.word_starts(ids))
+        words -= tf.cumsum(tf.reduce_sum(starts, axis=1), exclusive=True)[:, None]
+        kept = tf.ragged.boolean_mask(ids, words <= self.max_length)[:, : self.max_tokens]
+        return _append(kept, END, where=kept.row_lengths() == ids.row_lengths())
 
     def encode_groups(self, captions: tf.RaggedTensor) -> tf.Tensor:
         """From text [images, captions] to ids [images, captions, length], padded with zeros."""
         return captions.with_values(self.encode(captions.values)).to_tensor()
 
-    def spell(self, tokens: tf.Tensor) -> tf.Tensor:
-        """From ids [captions, length] to uint8 rows whose non-zero bytes are the text. Any runtime can run it."""
-        letters, may_follow_space, may_precede_space = map(tf.constant, self._spelling_tables)
-        openings = tf.concat([tokens[:, :1] + len(self), tokens[:, 1:]], axis=1)
-        previous = tf.concat([tf.zeros_like(tokens[:, :1]), tokens[:, :-1]], axis=1)
-        spaces = ord(" ") * tf.gather(may_precede_space, previous) * tf.gather(may_follow_space, tokens)
-        text = tf.concat([spaces[..., None], tf.gather(letters, openings)], axis=2)
-        return tf.cast(tf.reshape(text, [-1, tokens.shape[1] * text.shape[2]]), tf.uint8)
+    @cached_property
+    def spell(self) -> Speller:
+        return Speller(self.tokens, self.closing)
 
     def decode(self, tokens: tf.Tensor | np.ndarray) -> list[str]:
         return [row[row > 0].tobytes().decode() for row in self.spell(tf.cast(tokens, tf.int32)).numpy()]
 
-    @cached_property
-    def _table(self) -> tf.lookup.StaticHashTable:
-        with tf.init_scope():
-            entries = tf.lookup.KeyValueTensorInitializer(list(self.ids), list(self.ids.values()))
-            return tf.lookup.StaticHashTable(entries, default_value=PAD)
+    def word_ids(self, tokens: np.ndarray) -> np.ndarray:
+        """From token ids [..., length] to an id for each word that the scorer would see, and the end token.
 
-    @cached_property
-    def _spelling_tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        words = [Word("", "", "", True, True)] * FIRST_WORD + list(self.words)
-        forms = np.array([word.spelling.encode() for word in words] + [word.opening.encode() for word in words])
-        return (
-            forms.view(np.uint8).reshape(len(forms), -1).astype(np.int32),  # [2 × words, bytes], zero-padded
-            np.array([not word.joins_previous for word in words], np.int32),
-            np.array([not word.joins_next for word in words], np.int32),
+        A word with no token of its own has an id past the vocabulary's size.
+        """
+        if not self.is_lossless:
+            return tokens
+        rows = tokens.reshape(-1, tokens.shape[-1])
+        words = self._plain_words[rows]
+        if len(spelled_out := np.flatnonzero((words == UNKNOWN).any(axis=1))):
+            found = [
+                [self.ids.get(word) or len(self) + zlib.crc32(word.encode()) % OUTSIDE_IDS for word in split]
+                for split in map(scored_words.tokenize, self.decode(rows[spelled_out]))
+            ]
+            words = np.pad(words, [(0, 0), (0, max(0, 1 + max(map(len, found)) - words.shape[1]))])
+            words[spelled_out] = PAD
+            for row, ids in zip(spelled_out, found, strict=True):
+                words[row, : len(ids) + 1] = [*ids, END if END in rows[row] else PAD]
+        return words.reshape(*tokens.shape[:-1], -1)
+
+    def words(self, tokens: tf.Tensor) -> tf.Tensor:
+        """`word_ids`, for a graph that runs beside Python."""
+        words = tf.numpy_function(self.word_ids, [tokens], tf.int32, stateful=False)
+        return tf.ensure_shape(words, [*tokens.shape[:-1], None])
+
+    def word_texts(self, tokens: tf.Tensor) -> tf.Tensor:
+        """Each word as it is written, with its signs but not the closing: strings [captions, length], then blanks."""
+        rows, length = tf.shape(tokens)[0], tokens.shape[1]
+        places = tf.maximum(tf.cumsum(self.word_starts(tokens), axis=1) - 1, 0) + length * tf.range(rows)[:, None]
+        parts = as_strings(tf.reshape(self.spell(tf.where(tokens == END, PAD, tokens)), [rows, length, -1]))
+        return tf.reshape(
+            tf.strings.strip(tf.strings.unsorted_segment_join(parts, places, rows * length)), [-1, length]
         )
 
+    def _longest_matches(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        texts = tokenizer.tidy(texts, punctuation=self.punctuation, pretokenized=self.pretokenized)
+        open_ended = tf.strings.regex_replace(texts, f"(.){re.escape(self.closing)}$", r"\1")
+        # As Latin-1 each byte is a character, so the matcher can fall back on single bytes.
+        latin = OPENING + tf.strings.unicode_transcode(open_ended, "ISO-8859-1", "UTF-8")
+        chunks = tf.strings.split(tf.strings.regex_replace(latin, " ", "\n "), "\n")
+        different, places = tf.unique(chunks.values)
+        ids = chunks.with_values(tf.gather(self._matcher.tokenize(different), places)).merge_dims(1, 2)
+        ids = tf.cast(tf.ragged.boolean_mask(ids, ids != PAD), tf.int32)  # an empty caption matches nothing
+        is_unclosed = (open_ended == texts) & bool(self.closing)
+        return _append(ids, FIRST_WORD + self.tokens.index(NO_CLOSING), where=is_unclosed)
 
-def common_words(found: WordCounts) -> tuple[Word, ...]:
-    return tuple(word for word, count in zip(found.words, found.counts, strict=True) if count >= USUAL_MIN_COUNT)
+    def _whole_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Each word outside the vocabulary keeps an id of its own, past the vocabulary's size."""
+        keys = tokenizer.fold(tokenizer.split(tokenizer.tidy(texts), punctuation=self.punctuation))
+        ids = self._table.lookup(keys.values)
+        outside = len(self) + tf.strings.to_hash_bucket_fast(keys.values, OUTSIDE_IDS)
+        return keys.with_values(tf.cast(tf.where(ids == PAD, outside, ids), tf.int32))
+
+    @cached_property
+    def _table(self) -> tf.lookup.StaticHashTable:
+        entries = self.ids
+        if self.is_lossless:
+            entries = {}
+            for number, token in reversed(list(enumerate(self.tokens, FIRST_WORD))):  # the more frequent one wins
+                text, opening = (as_bytes(form).decode("latin-1") for form in (token.text, token.opening))
+                entries |= {text: number, OPENING + opening: number}
+            del entries[OPENING]
+        with tf.init_scope():
+            values = np.array(list(entries.values()), np.int64)
+            return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(list(entries), values), PAD)
+
+    @cached_property
+    def _matcher(self) -> tf_text.WordpieceTokenizer:
+        longest = 1 + max(len(as_bytes(form)) for token in self.tokens for form in (token.text, token.opening))
+        return tf_text.WordpieceTokenizer(self._table, "", max_bytes_per_word=2**30, max_chars_per_token=longest)
+
+    @cached_property
+    def _plain_words(self) -> np.ndarray:
+        """By id: the word's id if the scorer takes the token as one word wherever it stands, and else UNKNOWN."""
+
+        def is_plain(token: Token) -> bool:
+            forms = {token.spelling, token.opening, token.spelling + self.closing}
+            return token.is_word and all(scored_words.tokenize(form) == [token.key] for form in forms)
+
+        words = [self.ids[token.key] if is_plain(token) else UNKNOWN for token in self.tokens]
+        return np.array([*range(FIRST_WORD), *words], np.int32)
 
 
-def _min_count(counts: np.ndarray) -> int:
-    """Drops rare words only as far as the captions can spare them: a small set keeps them all."""
-    affordable = UNKNOWN_SHARE * counts.sum()
-    return max(n for n in range(1, USUAL_MIN_COUNT + 1) if counts[counts < n].sum() <= affordable)
+def known(ids: tf.Tensor, size: int) -> tf.Tensor:
+    """To a decoder, all words outside its vocabulary are the unknown word."""
+    return tf.where(ids < size, ids, UNKNOWN)
+
+
+def _append(ids: tf.RaggedTensor, token: int, where: tf.Tensor) -> tf.RaggedTensor:
+    counts = tf.cast(where, tf.int64)
+    return tf.concat([ids, tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(counts)], token), counts)], axis=1)

@@ -1,79 +1,100 @@
-"""Counts how the training captions use, spell and space each word."""
+"""Counts how the training captions spell and space each word, and chooses their tokens."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
 
+import regex
 import tensorflow as tf
+from tensorflow_text.tools.wordpiece_vocab import wordpiece_tokenizer_learner_lib as wordpiece
 
 from keras_vscap.text import tokenizer
+from keras_vscap.text.scored_words import UNSPACED_CHARACTER
+from keras_vscap.text.tokens import BYTES, NO_CLOSING, Token
+
+USUAL_MIN_COUNT = 5
+FREE_WORDS = 3000  # so many cost a step little, so a small set keeps every word whole
+MAX_WORD_BYTES = 100
+PIECE_MIN_COUNT, PIECE_SOURCES = 20, 5000  # pieces come from this many rare words
+PIECE_LEARNER = wordpiece.Params(*[None] * 11)._replace(num_iterations=3, max_token_length=20, reserved_tokens=[])
+FULL_STOP = regex.compile(r"\p{Sentence_Terminal}")
 
 
-class Word(NamedTuple):
-    key: str  # in lower case
-    spelling: str
-    opening: str  # its spelling at the start of a caption
-    joins_previous: bool  # no space before it
-    joins_next: bool
+@dataclass(frozen=True)
+class WordCounts:
+    counts: Counter[str]  # by `Token.text`
+    openings: dict[str, str]  # how each word that opens captions usually does so
+    capitalizes: bool
+    closing: str  # the full stop that most captions end in, if there is one
+    pretokenized: bool
+
+    @classmethod
+    def of(cls, captions: Sequence[str], *, punctuation: bool = True) -> "WordCounts":
+        texts = tf.constant(captions, tf.string)
+        endings = Counter(caption.rstrip()[-2:] for caption in captions)
+        stops: Counter[str] = Counter()
+        for ending, count in endings.items():
+            stops[ending[-1:]] += count
+        pretokenized = endings[" ."] > stops["."] / 2
+        usual = [stop for stop, count in stops.items() if count > len(captions) / 2 and FULL_STOP.match(stop)]
+
+        tidy = tokenizer.tidy(texts, punctuation=punctuation, pretokenized=pretokenized)
+        chunks = tf.strings.split(tidy, " ")
+        counts: Counter[str] = Counter()
+        firsts: Counter[str] = Counter()
+        for place, unit, count in _units(chunks[:, 1:].values):
+            counts[unit if place else f" {unit}"] += count
+        for place, unit, count in _units(chunks[:, :1].values):
+            (counts if place else firsts)[unit] += count
+
+        capitalizes = sum(count for unit, count in firsts.items() if unit[0].isupper()) > len(captions) / 2
+        openings: dict[str, str] = {}
+        for unit, count in firsts.most_common():
+            # It is the word as it is most often written inside a caption. Each token opens in only one way.
+            forms = [unit] if UNSPACED_CHARACTER.match(unit) else [f" {unit}", f" {unit[0].lower()}{unit[1:]}"]
+            text = max(forms, key=counts.__getitem__)
+            is_usual = not (capitalizes and unit[0].islower()) and openings.setdefault(text, unit) == unit
+            counts[text if is_usual else unit] += count
+        return cls(counts, openings, capitalizes, "".join(usual) if punctuation else "", pretokenized)
+
+    def words(self, min_count: int) -> list[Token]:
+        """The most frequent first."""
+        kept = [text for text, count in self.counts.items() if count >= min_count]
+        kept = [text for text in kept if len(text.encode()) <= MAX_WORD_BYTES]
+        return [self.token(text, is_whole=True) for text in sorted(kept, key=lambda text: (-self.counts[text], text))]
+
+    def token(self, text: str, *, is_whole: bool) -> Token:
+        token = Token.of(text, is_whole=is_whole, capitalize=self.capitalizes)
+        return token._replace(opening=self.openings.get(text, token.opening))
+
+    def share_outside(self, keys: Container[str]) -> float:
+        """Of the words in the captions, signs aside."""
+        words = Counter({text: count for text, count in self.counts.items() if text[-1].isalnum()})
+        return sum(count for text, count in words.items() if text.strip().lower() not in keys) / max(1, words.total())
+
+    def tokens(self, min_count: int | None, max_words: int) -> tuple[Token, ...]:
+        """Frequent words, then pieces for the rare ones, then the bytes that spell any other text."""
+        words = self.words(min_count or self._min_count())[:max_words]
+        whole = {word.text for word in words}
+        rare = sorted(self.counts.keys() - whole, key=lambda text: (-self.counts[text], text[::-1]))
+        sources = [(text[: PIECE_LEARNER.max_token_length], self.counts[text]) for text in rare[:PIECE_SOURCES]]
+        pieces = [*wordpiece.learn_with_thresh(sources, PIECE_MIN_COUNT, PIECE_LEARNER), *sorted(set("".join(rare)))]
+        parts = [self.token(text, is_whole=False) for text in pieces]
+        return distinct([*words, *parts, *BYTES, NO_CLOSING])
+
+    def _min_count(self) -> int:
+        fits = (n for n in range(1, USUAL_MIN_COUNT) if sum(count >= n for count in self.counts.values()) <= FREE_WORDS)
+        return next(fits, USUAL_MIN_COUNT)
 
 
-@dataclass
-class Usage:
-    inside: Counter[str] = field(default_factory=Counter)
-    opening: Counter[str] = field(default_factory=Counter)
-    # Votes: up where it touches its neighbour, down where a space parts them.
-    joins_previous: int = 0
-    joins_next: int = 0
-
-    @property
-    def count(self) -> int:
-        return self.inside.total() + self.opening.total()
-
-    def as_word(self, key: str, *, stands_apart: bool, capitalize: bool) -> Word:
-        spelling = (self.inside or self.opening).most_common(1)[0][0]
-        usual_opening = spelling[0].title() + spelling[1:] if capitalize else spelling
-        opening = self.opening.most_common(1)[0][0] if self.opening else usual_opening
-        joins = [votes > 0 and not stands_apart for votes in (self.joins_previous, self.joins_next)]
-        return Word(key, spelling, opening, *joins)
+def distinct(tokens: Sequence[Token]) -> tuple[Token, ...]:
+    """The first token of each text."""
+    first: dict[str, Token] = {}
+    return tuple(token for token in tokens if token.text not in first and first.setdefault(token.text, token))
 
 
-class WordCounts(NamedTuple):
-    words: list[Word]  # the most frequent first
-    counts: list[int]
-    lengths: list[int]  # of each caption, in tokens
-
-
-def survey(captions: Sequence[str], *, punctuation: bool) -> WordCounts:
-    # Tokens never span a space, so only the distinct pieces between spaces need tokenizing.
-    placed: Counter[tuple[str, bool, bool]] = Counter()
-    for caption in captions:
-        pieces = caption.split()
-        placed.update((piece, place == 0, place == len(pieces) - 1) for place, piece in enumerate(pieces))
-    distinct = list({piece for piece, _, _ in placed})
-    tokens = tokenizer.split(tf.constant(distinct, tf.string), punctuation=punctuation)
-    spelled = dict(zip(distinct, _as_text(tokens), strict=True))
-    folded = dict(zip(distinct, _as_text(tokenizer.fold(tokens)), strict=True))
-
-    usages: dict[str, Usage] = defaultdict(Usage)
-    for (piece, opens, closes), count in placed.items():
-        last = len(spelled[piece]) - 1
-        for place, (key, spelling) in enumerate(zip(folded[piece], spelled[piece], strict=True)):
-            usage = usages[key]
-            (usage.opening if opens and place == 0 else usage.inside)[spelling] += count
-            usage.joins_previous += count if place > 0 else 0 if opens else -count
-            usage.joins_next += count if place < last else 0 if closes else -count
-
-    keys = sorted(usages, key=lambda key: (-usages[key].count, key))
-    capitals = sum(n for usage in usages.values() for form, n in usage.opening.items() if form[0].isupper())
-    apart = tokenizer.stands_apart(tf.constant(keys, tf.string)).numpy()
-    words = [
-        usages[key].as_word(key, stands_apart=alone, capitalize=capitals > len(captions) / 2)
-        for key, alone in zip(keys, apart, strict=True)
-    ]
-    lengths = [sum(len(spelled[piece]) for piece in caption.split()) for caption in captions]
-    return WordCounts(words, [usages[key].count for key in keys], lengths)
-
-
-def _as_text(tokens: tf.RaggedTensor) -> list[list[str]]:
-    return [[token.decode() for token in row] for row in tokens.to_list()]
+def _units(chunks: tf.Tensor) -> Iterator[tuple[int, str, int]]:
+    """The words and signs of text between spaces: each with its place there, and how often that text comes."""
+    different, _, counts = tf.unique_with_counts(chunks)
+    for units, count in zip(tokenizer.split(different).to_list(), counts.numpy().tolist(), strict=True):
+        yield from ((place, unit.decode(), count) for place, unit in enumerate(units))

@@ -95,7 +95,7 @@ class Progress(keras.callbacks.Callback):
 def warn_of_collapse(model: keras.Model, data: CaptionDataset) -> None:
     """Says so when most training photos get one and the same sentence that their captions do not share."""
     batch = next(iter(data.features("train")))
-    captions = [candidates[0].text for candidates in model.generate(batch, DecodingOptions(beam=1))]
+    captions = [candidates[0].text for candidates in model.decode(batch, DecodingOptions(beam=1))]
     ((caption, count),) = Counter(captions).most_common(1)
     references = Counter(text for texts in batch["captions"].to_list() for text in set(texts))
     if count > max(len(captions) / 2, 2 * max(references.values())):

@@ -66,7 +66,8 @@ class CrossEntropy:
         return ["loss", "tag_accuracy"] if decoder.schema.tags else ["loss"]
 
     def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
-        context, captions = decoder.context(batch, info.training), batch["captions"]
+        context = decoder.context(batch, info.training)
+        captions = batch["captions"] if decoder.schema.styles else references(batch)
         style_seed, sampling_seed = tf.unstack(tf.random.split(info.seed))
         styles, weights = batch.get("styles", tf.zeros(tf.shape(captions)[:2], tf.int32)), None
         if info.training and decoder.schema.styles:

@@ -37,7 +37,7 @@ class SelfCritical:
     """
 
     reward: Reward
-    samples: int = 5
+    samples: int = 8
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = None
     xe_weight: float | None = None
@@ -54,7 +54,12 @@ class SelfCritical:
         return ["loss", "reward", "baseline", "entropy", "bad_endings", *swaps]
 
     def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
-        context, reward_fn = decoder.context(batch, info.training), self.reward.against(references(batch))
+        context, vocabulary = decoder.context(batch, info.training), decoder.schema.vocabulary
+        score_words = self.reward.against(vocabulary.words(references(batch)))
+
+        def reward_fn(tokens: tf.Tensor) -> tf.Tensor:
+            return score_words(vocabulary.words(tokens))
+
         styles = tf.zeros([context.images, self.samples], tf.int32)
         if self.gamma is None:
             choose = sampler(info.seed, PLAIN)
@@ -101,5 +106,5 @@ def _some_captions(batch: Batch, seed: tf.Tensor) -> Batch:
 
 def _ends_badly(captions: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:
     """True where a caption ends on a word like "a" or "with"."""
-    dangling = np.array([False] * FIRST_WORD + [word.key in DANGLING_WORDS for word in vocabulary.words])
+    dangling = np.array([False] * FIRST_WORD + [t.is_word and t.key in DANGLING_WORDS for t in vocabulary.tokens])
     return tf.reduce_any(tf.gather(dangling, captions[..., :-1]) & (captions[..., 1:] == END), axis=2)

@@ -8,11 +8,16 @@ from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 from tfrecords_tools.errors import InputError
 
+MAX_SIZE = 2**16  # of a layer
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def bounded(default: Any, low: float = 0, high: float = math.inf) -> Any:
     return field(default=default, metadata={"bounds": (low, high)})
+
+
+def size(default: int | None, low: int = 1) -> Any:
+    return bounded(default, low, MAX_SIZE)
 
 
 def share(default: float) -> Any:

@@ -126,7 +126,7 @@ def _model_facts(path: Path) -> Facts:
         "kind": "model",
         "format_version": config["format_version"],
         "family": family,
-        "words": len(schema["vocabulary"]["words"]),
+        "words": sum(is_word for _, _, is_word, *_ in schema["vocabulary"]["tokens"]),
         "max_length": schema["vocabulary"]["max_length"],
         "styles": schema["styles"],
         "bytes": path.stat().st_size,

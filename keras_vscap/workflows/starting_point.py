@@ -32,9 +32,9 @@ class Start(NamedTuple):
 
 def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
     check_names(settings, config.names() + family.Settings.names() + TextSettings.names())
-    own, text = (asdict(group.among(preset | settings)) for group in (family.Settings, TextSettings))
+    own, text = family.Settings.among(preset | settings), asdict(TextSettings.among(preset | settings))
     data = CaptionDataset(path, **text)
-    return Start(family(family.schema_of(data, **own), dtype=config.precision, **own), data, text)
+    return Start(family(family.schema_of(data, own), dtype=config.precision, **asdict(own)), data, text)
 
 
 def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: dict) -> Start:
@@ -55,9 +55,9 @@ def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: d
 
 
 def _check_coverage(data: CaptionDataset, cure: str) -> None:
-    """A model that keeps its vocabulary can never write a word outside it."""
+    """A model that keeps its vocabulary would have to spell out each new word, which it has not learnt to do."""
     vocabulary = data.schema.vocabulary
-    ids = vocabulary.encode(data.captions("train")[:10_000]).values.numpy()
+    ids = vocabulary.word_ids(vocabulary.encode(data.captions("train")[:10_000]).to_tensor().numpy())
     unknown = (ids >= len(vocabulary)).sum() / max(1, (ids >= FIRST_WORD).sum())
     problem = f"The starting model does not know {unknown:.0%} of the training captions' words, and cannot learn them."
     if unknown > 0.5:

@@ -91,7 +91,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     model, data = start.model, start.data
     logger.info(
         "%s with %s weights and %d words, on %d photos.",
-        *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.words), data.count("train")),
+        *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.ids), data.count("train")),
     )
     if distribution.is_chief and start.is_new and not folder.can_resume:
         model.adapt(data)

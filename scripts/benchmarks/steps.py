@@ -45,8 +45,8 @@ def times(folder, sizes):
     yield Row("CIDEr-D reward, 300 captions", median_ms(lambda: reward(candidates, batch["captions"]), 20))
 
     one = {name: batch[name][:1].numpy() for name in ("regions", "mask")}
-    yield Row("Beam 3, 50 images", median_ms(lambda: model.generate(batch, BEAM), 5))
-    yield Row("Beam 3, 1 image", median_ms(lambda: model.generate(one, BEAM), 10))
+    yield Row("Beam 3, 50 images", median_ms(lambda: model.decode(batch, BEAM), 5))
+    yield Row("Beam 3, 1 image", median_ms(lambda: model.decode(one, BEAM), 10))
     # Not through `export`, whose check an untrained model cannot pass: its words are all equally likely.
     write_tflite(Plan(model, None, BEAM, "int8"), folder / "decoder.tflite")
     exported = load_model(folder / "decoder.tflite")

@@ -26,7 +26,7 @@ class Trial:
         self.references = data.references(split)
         self.batches = [{name: batch[name] for name in ("regions", "mask")} for batch in data.features(split)]
         self.detected = np.concatenate([model.attributes(batch) for batch in self.batches])
-        signature = model.feature_signature() | {"attributes": tf.TensorSpec([None, len(self.words)])}
+        signature = model.schema.feature_signature | {"attributes": tf.TensorSpec([None, len(self.words)])}
         self.search = tf.function(lambda f: model.search(f, DecodingOptions())["tokens"], [signature], autograph=False)
         self.ids = np.array([self.vocabulary.ids[word] for word in self.words])
         self.tokens = self.decode(self.detected)

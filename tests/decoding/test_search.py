@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from keras_vscap.decoding.beam import likeliest
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.sampling import greedy, roll_out, scheduled_sampler
 from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
+from keras_vscap.text.tokens import Token
+from keras_vscap.text.vocabulary import Vocabulary
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 
@@ -98,7 +101,7 @@ def test_special_tokens_are_never_emitted(batch, options):
 
 
 def test_n_best_stops_at_the_captions_that_exist(model, batch):
-    found = model.generate(batch, DecodingOptions(n_best=8, max_length=1))
+    found = model.decode(batch, DecodingOptions(n_best=8, max_length=1))
     assert [sorted(candidate.text for candidate in image) for image in found] == [["W0", "W1", "W2"]] * 3
 
 
@@ -126,3 +129,18 @@ def test_the_likeliest_words_are_those_of_a_full_sort(size, count):
     values, words = likeliest(tf.constant(scores), count)
     np.testing.assert_array_equal(words, np.argsort(-scores)[:, :count])
     np.testing.assert_array_equal(values, -np.sort(-scores)[:, :count])
+
+
+@pytest.mark.parametrize("options", [{"min_length": 2, "max_length": 2}, {"no_repeat_ngram": 1}, {"no_repeat_ngram": 2}])
+def test_lengths_and_repeats_count_words_not_pieces(options):
+    pieces = (Token("a", "a"), Token("b", "b"), Token("x", "x", is_word=False, joins_previous=True))
+    model = toy_model(schema=replace(toy_schema(), vocabulary=Vocabulary(pieces, max_length=4, spare_tokens=8)))
+    model.to_words.bias.assign([0, 0, -3, 0, 1, 1, 1])
+    found = model.decode(toy_batch(model.schema), DecodingOptions(sample=True, n_best=100, seed=0, **options))
+    captions = [tuple(candidate.text.split()) for image in found for candidate in image]
+    assert any("xxx" in word for words in captions for word in words)
+    if order := options.get("no_repeat_ngram"):
+        assert not any(repeats(words, order) for words in captions if words[0][0] != "x")
+        assert any(repeats(words, order - 1) for words in captions)
+    else:
+        assert {len(words) for words in captions} == {2}

@@ -82,7 +82,7 @@ def test_decoders_export_with_their_style_and_options(tmp_path, format, family, 
     options = {"style": "short", "no_repeat_ngram": 2, "min_length": 3, "length_penalty": 0.7}
     model.export(tmp_path / "decoder", format, decoder_only=True, **options)
     batch = toy_batch(model.schema, images=12)
-    expected = [found[0].text for found in model.generate(batch, DecodingOptions(**options))]
+    expected = [found[0].text for found in model.decode(batch, DecodingOptions(**options))]
     exported = keras_vscap.load_model(tmp_path / "decoder")
     assert exported.caption_features(batch["regions"].numpy(), batch["mask"].numpy()) == expected
 

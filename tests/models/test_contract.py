@@ -106,4 +106,4 @@ def test_one_file_holds_it_whole(model, batch, tmp_path):
 
 def test_an_unknown_style_is_an_error(model, batch):
     with pytest.raises(InputError, match="no style 'epic'"):
-        model.generate(batch, DecodingOptions(style="epic"))
+        model.decode(batch, DecodingOptions(style="epic"))

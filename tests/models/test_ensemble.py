@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras_vscap import CRUR, VSCRUR, HadamardCaptioner, load_model
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.export.exporting import export
 from keras_vscap.text import END, FIRST_WORD
 from tests.toys import softmax, toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
@@ -43,7 +44,7 @@ def every_score(members, batch, style):
 def test_a_wide_beam_finds_the_best_captions_under_the_mean_probabilities(members):
     batch = toy_batch(SCHEMA)
     options = DecodingOptions(beam=len(CAPTIONS), n_best=4, length_penalty=0, style="fancy")
-    found = load_model(members).generate(batch, options)
+    found = load_model(members).decode(batch, options)
     for candidates, scores in zip(found, every_score(members, batch, style=2), strict=True):
         best = np.argsort(-scores)[:4]
         assert [candidate.text for candidate in candidates] == SCHEMA.vocabulary.decode(CAPTIONS[best])
@@ -52,7 +53,7 @@ def test_a_wide_beam_finds_the_best_captions_under_the_mean_probabilities(member
 
 def test_samples_are_scored_by_the_mean_too(members):
     batch, texts = toy_batch(SCHEMA), SCHEMA.vocabulary.decode(CAPTIONS)
-    found = load_model(members[:2]).generate(batch, DecodingOptions(sample=True, n_best=3, seed=0))
+    found = load_model(members[:2]).decode(batch, DecodingOptions(sample=True, n_best=3, seed=0))
     for candidates, scores in zip(found, every_score(members[:2], batch, style=0), strict=True):
         assert [c.score for c in candidates] == pytest.approx([scores[texts.index(c.text)] for c in candidates], 1e-4)
 
@@ -67,9 +68,9 @@ def test_what_does_not_fit_is_refused(members, tmp_path):
             load_model([members[0], other])
     unstyled = load_model([members[1], toy_model(schema=replace(SCHEMA, styles=()))])
     with pytest.raises(InputError, match="no style"):
-        unstyled.style_id("fancy")
-    with pytest.raises(InputError, match="only captions"):
-        unstyled.export(tmp_path / "model.tflite", format="tflite")
+        unstyled.schema.style_id("fancy")
+    with pytest.raises(InputError, match="members one by one"):
+        export(unstyled, tmp_path / "model.tflite", format="tflite")
     with pytest.raises(InputError, match="empty"):
         load_model([])
     assert load_model(members[:1]) is members[0]

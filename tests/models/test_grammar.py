@@ -36,8 +36,8 @@ def test_only_finite_clauses_count(caption, style):
 
 @needs_parser
 def test_tags_line_up_with_our_tokens():
-    caption = "The  dog's long-haired friend, Anna, runs."
-    tags = grammar.label(PARSER, {"dog.jpg": [caption]}, punctuation=False).parses[caption].tags.split()
+    caption = "The  dog's long-haired friend, (Anna), runs."
+    tags = grammar.label(PARSER, {"dog.jpg": [caption]}).parses[caption].tags.split()
     assert (len(tags), tags[:2], tags[-2:]) == (6, ["DET", "NOUN"], ["PROPN", "VERB"])
 
 
@@ -49,7 +49,7 @@ def test_rare_styles_are_derived_from_an_images_own_captions():
         "third.jpg": ["A man sits while his dog runs"],
         "fourth.jpg": ["A red bicycle"],
     }
-    assert grammar.label(PARSER, references, punctuation=False).derived == {
+    assert grammar.label(PARSER, references).derived == {
         "first.jpg": "A brown dog is running through the grass and it carries a ball .",
         "second.jpg": "Two girls are sitting on a bench while they are laughing .",
         "third.jpg": "A man sits and his dog runs",

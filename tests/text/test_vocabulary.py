@@ -1,11 +1,15 @@
+import re
 import unicodedata
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_vscap.text import END, tokenizer
+from keras_vscap.text import END, FIRST_WORD
+from keras_vscap.text.scored_words import tokenize
+from keras_vscap.text.tokens import Token, as_bytes
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from tfrecords_tools.errors import InputError
@@ -32,55 +36,84 @@ def respell(vocabulary, captions):
 )
 def test_captions_come_back_as_they_were_written(captions):
     captions = [unicodedata.normalize("NFC", caption) for caption in captions]
-    written = respell(learn(captions, punctuation=True), captions)
-    assert [text.replace("R & B", "R&B") for text in written] == captions
+    assert respell(learn(captions), captions) == respell(ENGLISH, captions) == captions
 
 
-def test_case_follows_the_data_and_punctuation_is_dropped_by_default():
-    vocabulary = learn(["A dog meets Anna .", "The dog sees a cat!", "A Dog and the dog"])
-    assert respell(vocabulary, ["the DOG meets a anna?", "cat sees THE dog"]) == [
-        "The dog meets a Anna",
-        "Cat sees the dog",
-    ]
-    assert attribute_words(vocabulary, 2) == ("dog", "anna")
+SIGNS = [
+    "Freezer at -18 °C with a 1/2 inch hose",
+    "Sizes 10–12, .22 calibre, SKU AB_123",
+    'A 12" plate, a "big" fork and a black/white mug (U.S. made).',
+    "At 9 a.m. it is -5 degrees; the sign says 50% off!",
+]
+ENGLISH = learn(["A dog meets Anna.", "The dog sees a cat.", "a Dog and the dog", "A cat " * 40 + "x" * 500 + "."])
+TEXT = st.text(st.characters(exclude_categories=["Cs", "Cn"]), max_size=20) | st.text("aAdog .,'狗\u0301\n", max_size=20)
 
 
-def test_the_minimum_count_follows_the_data():
-    assert len(learn([f"a photo of thing{n}" for n in range(10)]).words) == 13
-    assert len(learn(["a dog runs"] * 500 + ["a typo runs"] * 2).words) == 3
+def tidied(text):
+    return unicodedata.normalize("NFC", re.sub("[\0\t-\r \x85\u2028\u2029]+", " ", text).strip(" "))
 
 
-def test_outside_words_stay_distinct():
-    vocabulary = learn(["a dog"], max_length=9)
-    _, cat, bird, cat_again, end = vocabulary.encode(["a cat bird Cat"]).to_list()[0]
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(st.lists(TEXT, min_size=20, max_size=20), st.sampled_from([1, 3]))
+def test_any_text_comes_back_whether_it_was_learnt_or_not(texts, min_count):
+    expected = list(map(tidied, texts))
+    assert respell(ENGLISH, texts) == expected
+    assert respell(learn([*texts, *["A dog."] * 30], min_count=min_count), texts) == expected
+
+
+def test_signs_and_rare_names_are_kept_and_frequent_words_are_whole():
+    vocabulary = learn([*["A dog runs."] * 300, *SIGNS], min_count=5)
+    assert respell(vocabulary, SIGNS) == SIGNS
+    assert vocabulary.encode(["A dog runs."]).to_list() == [[*map(vocabulary.ids.get, ["a", "dog", "runs"]), END]]
+    assert list(learn(["A Zyx-9 pump"] * 4 + ["A dog runs"] * 5000).ids) == ["a", "dog", "runs", "zyx-9", "pump"]
+
+
+def test_flickrs_spaced_signs_go_back_on_their_words():
+    captions = ["A dog 's ball , red .", "A .22 rifle ."]
+    assert respell(learn(captions), captions) == ["A dog's ball, red.", "A .22 rifle."]
+
+
+def test_punctuation_can_be_left_out():
+    assert respell(learn(SIGNS, punctuation=False), SIGNS[2:3]) == ["A 12 plate a big fork and a black/white mug U.S made"]
+
+
+def test_attributes_are_words_whatever_their_case():
+    assert attribute_words(ENGLISH, 3) == ("cat", "dog", "anna")
+
+
+def test_any_run_of_bytes_is_spelled_as_valid_text():
+    values = np.random.default_rng(0).choice([0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC2, 0xE0, 0xE1, 0xED, 0xF0, 0xF4], (3000, 6))
+    ids = {as_bytes(token.text): number for number, token in enumerate(ENGLISH.tokens, FIRST_WORD)}
+    tokens = np.vectorize(lambda value: ids[bytes([value])])(values)
+    assert ENGLISH.decode(tokens) == [bytes(row.tolist()).decode(errors="ignore") for row in values]
+
+
+def test_a_reward_sees_the_scorers_words():
+    captions = [*SIGNS, "A dog's DOG isn't a cat.", "A cat sees the dog.", "一只狗。", "a cat"]
+    ids = ENGLISH.word_ids(ENGLISH.encode(captions).to_tensor().numpy())
+    pairs = {pair for text, row in zip(captions, ids, strict=True) for pair in zip([*tokenize(text), END], row[row > 0], strict=True)}
+    assert len(pairs) == len({word for word, _ in pairs}) == len({number for _, number in pairs})
+
+
+def test_words_are_grouped_from_their_pieces():
+    words = ENGLISH.word_texts(ENGLISH.encode(['Zoë sees a "big" dog, 犬.']).to_tensor())[0].numpy()
+    assert [word.decode() for word in words if word] == ["Zoë", "sees", "a", '"big"', "dog,", "犬"]
+
+
+def test_a_vocabulary_of_whole_words_keeps_outside_words_distinct():
+    vocabulary = Vocabulary((Token("a", "A"), Token("dog", "Dog")), max_length=9, punctuation=False)
+    _, cat, bird, cat_again, end = vocabulary.encode(["A cat, bird Cat."]).to_list()[0]
     assert len(vocabulary) <= cat == cat_again != bird >= len(vocabulary)
     assert end == END
 
 
-def test_an_outlier_is_cut_counted_and_given_no_end(caplog):
-    vocabulary = learn(["a dog runs"] * 300 + ["a dog " * 40])
+def test_a_caption_over_the_limit_is_cut_between_words_counted_and_given_no_end(caplog):
+    vocabulary = learn(["a dog runs"] * 300 + ["a Zoë " * 40], max_length=4, min_count=50)
     assert "1 of 301 captions are cut" in caplog.text
-    short, cut = vocabulary.encode(["a dog runs", "a dog " * 40]).to_list()
-    assert (short[-1], len(cut), END in cut) == (END, vocabulary.max_length, False)
+    short, cut = vocabulary.encode(["a dog runs", "a Zoë " * 40]).to_list()
+    assert (short[-1], END in cut, vocabulary.decode([cut])) == (END, False, ["a Zoë a Zoë"])
 
 
 def test_captions_with_no_words_are_an_error():
     with pytest.raises(InputError, match="No word"):
         learn(["...", "!"])
-
-
-@settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.text(st.characters(exclude_categories=["Cs", "Cn", "Co"]), max_size=20))
-def test_no_visible_character_is_lost_or_reordered(text):
-    def visible(characters):
-        return [c for c in characters if unicodedata.category(c)[0] not in "CZ"]
-
-    tokens = tokenizer.split(tf.constant([text]), punctuation=True).to_list()[0]
-    assert visible(b"".join(tokens).decode()) == visible(unicodedata.normalize("NFC", text))
-
-
-@settings(derandomize=True, max_examples=40, deadline=None)
-@given(st.lists(st.text("aB ß狗。,'-1.\u0301\n", min_size=1, max_size=12), max_size=4))
-def test_learning_and_encoding_see_the_same_tokens(captions):
-    vocabulary = learn([*captions, "a"], min_count=1, max_length=20, punctuation=True)
-    assert all(number < len(vocabulary) for number in vocabulary.encode(captions).values.numpy())

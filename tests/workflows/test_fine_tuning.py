@@ -100,7 +100,7 @@ def test_a_model_with_tags_is_fine_tuned_without_the_tagger(data, fruit, tmp_pat
     logs = keras_vscap.train(fruit, tmp_path / "run", init=tmp_path / "old.keras", epochs=1)
     new = keras_vscap.load_model(tmp_path / "run")
     assert "tag_accuracy" not in logs and len(new.schema.word_tags) == len(new.schema.vocabulary)
-    assert new.style_id("Brief") == 4 and new.style_id("simple") == old.style_id("simple")
+    assert new.schema.style_id("Brief") == 4 and new.schema.style_id("simple") == old.schema.style_id("simple")
 
 
 @pytest.mark.skipif(PARSER is None, reason=grammar.HOW_TO_GET_IT)

@@ -1,0 +1,25 @@
+"""Which photos a model has trained on, so that no score counts them."""
+
+import base64
+from dataclasses import dataclass
+from functools import cached_property
+
+from tfrecords_tools.manifest import Entry, Manifest
+
+DIGITS = 12  # of a photo's hash: among a million photos, one in 300 million others is mistaken for one
+
+
+@dataclass(frozen=True)
+class SeenPhotos:
+    packed: str = ""  # the start of each photo's hash, in base64
+
+    def with_split(self, manifest: Manifest, split: str) -> "SeenPhotos":
+        prefixes = self._prefixes | {entry.digest[:DIGITS] for entry in manifest.entries(split)}
+        return SeenPhotos(base64.b64encode(bytes.fromhex("".join(sorted(prefixes)))).decode())
+
+    def __contains__(self, entry: Entry) -> bool:
+        return entry.digest[:DIGITS] in self._prefixes
+
+    @cached_property
+    def _prefixes(self) -> set[str]:
+        return set(base64.b64decode(self.packed).hex(" ", DIGITS // 2).split())

@@ -1,0 +1,97 @@
+"""From a decoder and features to captions: in the graph, and as text."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap.decoding.beam import Hypotheses, beam_search
+from keras_vscap.decoding.contract import Decoder, Features
+from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.decoding.rules import NEVER
+from keras_vscap.decoding.sampling import roll_out, sampler
+
+Found = dict[str, tf.Tensor]
+
+
+class Search:
+    """A decoder's searches. Each set of options is traced once."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._traced: dict[DecodingOptions, Callable[..., Found]] = {}
+
+    def __call__(
+        self, features: Features, options: DecodingOptions, seed: tf.Tensor | None = None, *, notes: bool = False
+    ) -> Found:
+        """Decodes in the graph: `tokens` [images, n_best, steps] and `scores` [images, n_best].
+
+        With `notes`, also each word's `attention` and `tags` where the model has them, and the `word_count`.
+        `features` may bring each image's `style` id and `attributes`.
+        """
+        decoder = self._decoder
+        context = decoder.context(features)
+        style = features.get("style", tf.fill([context.images], decoder.schema.style_id(options.style)))
+        styles = tf.repeat(style[:, None], options.n_best, axis=1)
+        if options.sample:
+            found = Hypotheses(roll_out(decoder, context, styles, sampler(seed, options), options).tokens, None)
+        else:
+            found = beam_search(decoder, context, style, options)
+        results = found._asdict()
+        if not notes and not options.sample:
+            return results
+        forced = teacher_force(decoder, context, found.tokens, styles)
+        if options.sample:
+            results["scores"] = forced.log_probabilities(found.tokens)
+
+        rows = tf.reshape(found.tokens, [-1, found.tokens.shape[2]])
+        starts = tf.reshape(decoder.schema.vocabulary.word_starts(rows), tf.shape(found.tokens))
+        first_tokens = tf.argsort(starts, direction="DESCENDING", stable=True)  # a word's notes are its first token's
+        by_token = {"attention": tf.cast(forced.notes["attention"], tf.float32)} if "attention" in forced.notes else {}
+        if (tag_logits := decoder.tag_logits(forced.notes)) is not None:
+            by_token["tags"] = tf.argmax(tag_logits, 1, tf.int32)
+        for name, values in by_token.items():
+            results[name] = tf.gather(forced.unpack(values, found.tokens), first_tokens, batch_dims=2)
+        return results | {"word_count": tf.reduce_sum(starts, axis=2)}
+
+    def candidates(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
+        """Each image's captions, the best first."""
+        schema = self._decoder.schema
+        search = self._trace(replace(options, seed=None))
+        found = tf.nest.map_structure(
+            np.asarray, search(features["regions"], features["mask"], _seed(features, options))
+        )
+
+        def candidate(place: tuple[int, int]) -> Candidate:
+            text = found["text"][place]
+            tags = found["tags"][place][: found["word_count"][place]] if "tags" in found else []
+            score = float(found["scores"][place])
+            return Candidate(text[text > 0].tobytes().decode(), score, tuple(schema.tags[tag] for tag in tags))
+
+        return [
+            [candidate((image, rank)) for rank, score in enumerate(row) if rank == 0 or score > NEVER / 2]
+            for image, row in enumerate(found["scores"])
+        ]
+
+    def _trace(self, options: DecodingOptions) -> Callable[..., Found]:
+        schema = self._decoder.schema
+
+        def search(regions: tf.Tensor, mask: tf.Tensor, seed: tf.Tensor) -> Found:
+            found = self({"regions": regions, "mask": mask}, options, seed, notes=bool(schema.tags))
+            text = schema.vocabulary.spell(tf.reshape(found["tokens"], [-1, found["tokens"].shape[2]]))
+            return found | {"text": tf.reshape(text, [-1, options.n_best, text.shape[1]])}
+
+        if options not in self._traced:
+            schema.style_id(options.style)
+            signature = [*schema.feature_signature.values(), tf.TensorSpec([2], tf.int32)]
+            self._traced[options] = tf.function(search, signature, autograph=False)
+        return self._traced[options]
+
+
+def _seed(features: Features, options: DecodingOptions) -> np.ndarray:
+    """The user's seed is mixed with the features, so that batches do not share their random numbers."""
+    salt = np.asarray(features["regions"][0, 0], np.float32).view(np.uint32)
+    entropy = None if options.seed is None else [options.seed, *salt]
+    return np.random.default_rng(entropy).integers(2**31, size=2, dtype=np.int32)
