@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
     manifest.record_files(arguments.split)  # a missing split is told before the model loads
-    inputs = itertools.chain([arguments.compare], model_files(arguments.model), data_files(manifest))
+    inputs = itertools.chain([arguments.compare, arguments.objects], model_files(arguments.model), data_files(manifest))
     reports = [arguments.report, arguments.per_image]
     check_outputs([arguments.results, *reports], inputs=inputs, overwrite=arguments.overwrite)
     model = load_model(arguments.model)
@@ -36,6 +36,11 @@ def run(arguments: argparse.Namespace) -> None:
         captions.write_coco_results(arguments.results)
         if not any(reports) and not any(captions.references.values()):  # photos without captions have nothing to score
             return
+    extra: dict[str, float] = {"Photos left out": captions.left_out} if captions.left_out else {}
+    if hasattr(model, "schema"):  # an export is scored without TensorFlow
+        from keras_vscap.workflows.grammar_scores import grammar_scores
+
+        extra |= grammar_scores(model, manifest, arguments.split, list(captions.results.values()), arguments.style)
     training = (text for entry in manifest.entries("train") for text in entry.captions)
     report = print_report(
         arguments,
@@ -43,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         captions.references,
         training_captions=training if manifest.count("train") else None,
         image_ids=captions.image_ids,
-        extra=model.grammar_scores(manifest, arguments.split, list(captions.results.values()), arguments.style),
+        extra=extra,
     )
     if arguments.report:
         title = f"{' + '.join(arguments.model)} on {arguments.data}, {arguments.split} split"

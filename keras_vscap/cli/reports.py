@@ -35,6 +35,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
         "--compare", type=Path, metavar="OTHER_RESULTS", help="test the difference from another system's results"
     )
     group.add_argument("--diversity", action="store_true", help="add how varied the captions are")
+    group.add_argument("--objects", type=Path, metavar="FILE", help="add CHAIR, from JSON of each image's objects")
     add_overwrite_argument(parser)
     add_column_arguments(parser, RESULT_ROLES, prefix="compare-", file="OTHER_RESULTS")
 
@@ -50,9 +51,12 @@ def print_report(
 ) -> "Report":
     """Scores `results` and prints what `arguments` ask for. `extra` figures are printed after the scores."""
     from keras_vscap.metrics import Scorer
+    from keras_vscap.metrics.chair import chair, read_objects
     from keras_vscap.metrics.files import read_rival
 
-    image_ids, extra = image_ids or {}, {name: float(value) for name, value in (extra or {}).items()}
+    image_ids, extra = image_ids or {}, dict(extra or {})
+    if arguments.objects:
+        extra |= chair(results, references, read_objects(arguments.objects))
     rival_columns = columns_from(arguments, "compare_")
     rival = read_rival(arguments.compare, references, image_ids, rival_columns) if arguments.compare else None
     scorer = Scorer(references)
@@ -95,7 +99,7 @@ def _table(
             line += "  {difference:+7.2f} [{low:+7.2f}, {high:+7.2f}] vs other, p = {p_value:.3f}".format(**gap)
         yield line
     for name, value in extra.items():
-        yield f"{name:<18}{value:8.2f}"
+        yield f"{name:<18}{value:{'8d' if isinstance(value, int) else '8.2f'}}"
     for key, value in sections.get("diversity", {}).items():
         if value is not None:
             label, style = DIVERSITY_LINES[key]

@@ -97,6 +97,8 @@ def _check_request(model: Exportable, format: str, weights: str, options: Decodi
     if weights not in FORMATS.get(format, ()):
         offered = "; ".join(f"{name} in {', '.join(types)}" for name, types in FORMATS.items())
         raise InputError(f"There is no {weights} {format} export. There are: {offered}.")
+    if not callable(model):
+        raise InputError("An ensemble only captions. Export its members one by one.")
     if model.compute_dtype != "float32":
         raise InputError("Exports compute in float32. Save this model, and export what load_model returns.")
     if options.sample or options.n_best > 1:

@@ -17,6 +17,7 @@ from keras_vscap.runtime.model_file import FORMAT_VERSION, migrate
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.utils.settings import Settings, size
 from tfrecords_tools.files import PathLike, as_path, replacing
+from tfrecords_tools.manifest import Entry
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,9 @@ class Captioner(ObjectiveModel, FeatureCaptioner):
         if "attributes" in features:
             return features["attributes"]
         return tf.stop_gradient(self.detector.probabilities(features["regions"], features["mask"]))
+
+    def has_seen(self, entry: Entry) -> bool:
+        return entry in self.seen_photos
 
     def save_for_use(self, path: PathLike) -> None:
         """Saves without the optimizer, which is twice the model's size. The file is whole or absent."""

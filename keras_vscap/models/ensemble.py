@@ -15,6 +15,7 @@ from keras_vscap.decoding.search import Search
 from keras_vscap.models.feature_captioner import FeatureCaptioner
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.manifest import Entry
 
 
 class _Members(SplitCell):
@@ -63,6 +64,9 @@ class Ensemble(FeatureCaptioner):
 
     def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         return self.search.candidates(features, options)
+
+    def has_seen(self, entry: Entry) -> bool:
+        return any(member.has_seen(entry) for member in self._members)
 
 
 def _member(model: object, name: object) -> WordByWordCaptioner:

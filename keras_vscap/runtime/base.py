@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keras_vscap.decoding.options import Candidate
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.manifest import Manifest
+from tfrecords_tools.manifest import Entry, Manifest
 from tfrecords_tools.matching import PhotoFolder
 from tfrecords_tools.photos import Photo
 
@@ -23,6 +23,10 @@ class PhotoCaptioner:
             raise InputError(f"{manifest.folder} was not made from photos, which this model needs.")
         folder, images = PhotoFolder(manifest.photos), [entry.image for entry in manifest.entries(split)]
         return dict(zip(images, self.caption([folder.locate(image) for image in images], **options), strict=True))
+
+    def has_seen(self, entry: Entry) -> bool:
+        """Whether it trained on this photo, as far as it knows. Exports keep no such record."""
+        return False
 
     def caption(self, photos: Sequence[Photo], **options: object) -> list[str]:
         """A sentence for each of a list of paths, encoded bytes, Pillow images or arrays."""

@@ -1,15 +1,18 @@
 """Captions a split of a data set, and scores it."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from keras_vscap.metrics import Report, Scorer
 from keras_vscap.runtime.base import PhotoCaptioner
 from keras_vscap.workflows.loading import Models, load_model
+from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, write_text
 from tfrecords_tools.manifest import Manifest
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -17,14 +20,21 @@ class SplitCaptions:
     results: dict[str, str]
     references: dict[str, list[str]]
     image_ids: dict[str, int | str]
+    left_out: int  # photos that the model trained on
 
     @classmethod
-    def of(cls, model: PhotoCaptioner, manifest: Manifest, split: str, **options: Any) -> "SplitCaptions":
-        entries = list(manifest.entries(split))
+    def of(cls, model: PhotoCaptioner, manifest: Manifest, split: str, **options: object) -> "SplitCaptions":
+        entries = [e for e in manifest.entries(split) if split == "train" or not e.captions or not model.has_seen(e)]
+        if not entries:
+            raise InputError(f"The model trained on every photo of the {split} split. Score it on other photos.")
+        if left_out := manifest.count(split) - len(entries):
+            logger.warning("The model trained on %d of the %s split's photos, which are left out.", left_out, split)
+        captions = model.caption_split(manifest, split, **options)
         return cls(
-            model.caption_split(manifest, split, **options),
-            {entry.image: entry.captions for entry in entries},
-            {entry.image: entry.image_id for entry in entries if entry.image_id is not None},
+            results={entry.image: captions[entry.image] for entry in entries},
+            references={entry.image: entry.captions for entry in entries},
+            image_ids={entry.image: entry.image_id for entry in entries if entry.image_id is not None},
+            left_out=left_out,
         )
 
     def write_coco_results(self, path: PathLike) -> None:
@@ -32,7 +42,23 @@ class SplitCaptions:
         write_text(Path(path), json.dumps(rows))
 
 
-def evaluate(model: Models, data: PathLike, split: str = "test", *, meteor: bool = True, **options: Any) -> Report:
-    """`options` are `DecodingOptions`. The report's `scores` are ×100, and its `results` are the captions."""
+def evaluate(model: Models, data: PathLike, split: str = "test", *, meteor: bool = True, **options: object) -> Report:
+    """Captions a split of a data set and scores it, as `vscap evaluate` does.
+
+    Args:
+        model: Anything that `load_model` takes.
+        data: A folder that `prepare` wrote.
+        split: The split. Unless it is `"train"`, photos that the model trained on are left out.
+        meteor: Whether to add METEOR, which needs Java.
+        **options: Fields of `DecodingOptions`.
+
+    Returns:
+        A report, whose `scores` are ×100 and whose `results` are the captions.
+
+    Example:
+        ```python
+        keras_vscap.evaluate("runs/xe", "data/mine", beam=5).scores["CIDEr"]
+        ```
+    """
     captions = SplitCaptions.of(load_model(model), Manifest.read(data), split, **options)
     return Scorer(captions.references).score(captions.results, meteor=meteor)
