@@ -14,9 +14,7 @@ from tfrecords_tools.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a run folder, a .keras file or a shipped one's name")
-    parser.add_argument(
-        "--format", required=True, choices=FORMATS, help="savedmodel is for TF Serving"
-    )
+    parser.add_argument("--format", required=True, choices=FORMATS, help="savedmodel is for TF Serving")
     parser.add_argument("--out", required=True, metavar="PATH", help="a file; for savedmodel, a folder of versions")
     parser.add_argument("--quantize", choices=("int8", "float16"), help="smaller weights; float16 is for tflite only")
     parser.add_argument("--decoder-only", action="store_true", help="take features in place of a photo")

@@ -28,7 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.metrics.files import read_pairing, read_references
 
-    inputs = [arguments.results, arguments.references, arguments.compare, arguments.objects, arguments.training_captions]
+    inputs = [
+        arguments.results,
+        arguments.references,
+        arguments.compare,
+        arguments.objects,
+        arguments.training_captions,
+    ]
     check_outputs([arguments.per_image], inputs=inputs, overwrite=arguments.overwrite)
     reference_columns = columns_from(arguments, "reference_")
     pairing = read_pairing(

@@ -49,7 +49,7 @@ def read_objects(path: Path) -> dict[str, list[str]]:
 
 @cache
 def _word_list() -> tuple[dict[str, str], re.Pattern[str]]:
-    objects = {}
+    objects: dict[str, str] = {}
     for line in WORD_LIST.read_text().splitlines():
         label, _, others = line.partition(":")
         for name in filter(None, map(str.strip, [label, *others.split(",")])):

@@ -45,7 +45,7 @@ class Ensemble(FeatureCaptioner):
     def __init__(self, members: Sequence[object], names: Sequence[object]) -> None:
         self._members = list(map(_member, members, names))
         self.schema = _shared_schema(self._members, names)
-        self.cells: list[SplitCell] = [_Members(self._members)]
+        self.cells: Sequence[SplitCell] = [_Members(self._members)]
         self.search = Search(self)
 
     def context(self, features: Features, training: bool = False) -> Context:

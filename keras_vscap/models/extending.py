@@ -28,9 +28,7 @@ Model = TypeVar("Model", bound=WordByWordCaptioner)
 NEW_LANGUAGE = 0.5  # of the words; with more that are new, the old ones are dropped
 ALIGNED_PHOTOS, ALIGNED_CAPTIONS, ALIGNED_LENGTH = 2000, 5, 40  # at most; captions are for each photo
 OWN_CAPTIONS = DecodingOptions(sample=True, n_best=4, temperature=0.7)
-import os
-
-X = lambda n, d: float(os.environ.get(n, d))
+NOISE = 0.1  # against the spread of the old vectors
 
 
 def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, CaptionDataset]:
@@ -92,7 +90,7 @@ def _vocabulary(
 
 def _attributes(model: WordByWordCaptioner, vocabulary: Vocabulary, counts: WordCounts) -> tuple[str, ...]:
     # From a word's one or two photos, a detector would learn only to know those photos again.
-    common = tuple(word for word in counts.words(X("AMIN", USUAL_MIN_COUNT)) if word.key in vocabulary.ids)
+    common = tuple(word for word in counts.words(USUAL_MIN_COUNT) if word.key in vocabulary.ids)
     theirs = attribute_words(replace(vocabulary, tokens=common), model.settings.attributes)
     return tuple(dict.fromkeys([*model.attribute_words, *theirs]))
 
@@ -121,9 +119,7 @@ def _padded(old: keras.Variable, new: keras.Variable, *, is_styles: bool) -> np.
 def _blended(vectors: np.ndarray, blends: sparse.csr_array, is_old: np.ndarray) -> np.ndarray:
     """Noise tells apart the new words that came with the same photos."""
     mixed = blends @ vectors
-    if X("NORM", 0):
-        mixed *= ((blends @ np.linalg.norm(vectors, axis=1) + 1e-9) / (np.linalg.norm(mixed, axis=1) + 1e-9))[:, None]
-    noise = keras.random.normal(mixed.shape, stddev=X("NOISE", 0.1) * vectors.std()).numpy()
+    noise = keras.random.normal(mixed.shape, stddev=NOISE * vectors.std()).numpy()
     return mixed + noise * ~is_old[:, None]
 
 
@@ -135,9 +131,9 @@ def _blends(model: WordByWordCaptioner, data: CaptionDataset) -> tuple[sparse.cs
     sources = np.array([*range(FIRST_WORD), *same])
     is_old, shape = sources >= 0, (len(new), len(old))
     blends = sparse.csr_array((np.ones(is_old.sum()), (np.flatnonzero(is_old), sources[is_old])), shape)
-    if is_old.all() or X("NOALIGN", 0):
+    if is_old.all():
         return blends, is_old
-    aligned = align(*_caption_pairs(model, data), shape) ** X("POW", 1)
+    aligned = align(*_caption_pairs(model, data), shape)
     weights = ~is_old / np.maximum(aligned.sum(axis=1), 1e-9)
     return blends + sparse.diags_array(weights) @ aligned, is_old
 

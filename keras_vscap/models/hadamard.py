@@ -35,10 +35,10 @@ class HadamardSettings(CaptionerSettings):
 class TPRError:
     """The squared distance from the predicted TPR to that of each reference."""
 
-    def log_names(self, decoder: "HadamardCaptioner") -> list[str]:
+    def log_names(self, decoder: keras.Model) -> list[str]:
         return ["loss"]
 
-    def __call__(self, decoder: "HadamardCaptioner", batch: Batch, info: StepInfo) -> dict[str, Mean]:
+    def __call__(self, decoder: keras.Model, batch: Batch, info: StepInfo) -> dict[str, Mean]:
         places = tf.where(batch["captions"][..., 0] != PAD)
         predicted = tf.gather(decoder(batch, training=info.training), places[:, 0])
         errors = predicted - decoder.bind(decoder.fillers(tf.gather_nd(batch["captions"], places)))

@@ -84,7 +84,7 @@ class ObjectiveModel(keras.Model):
         seed = tf.random.fold_in(seed, tf.distribute.get_replica_context().replica_id_in_sync_group)
         pause = nullcontext if tape is None else tape.stop_recording
         return self._session.objective(
-            self, batch, StepInfo(tape is not None, self.optimizer.iterations.value, seed, pause)
+            self, batch, StepInfo(tape is not None, tf.convert_to_tensor(self.optimizer.iterations), seed, pause)
         )
 
     def _record(self, logs: dict[str, Mean]) -> dict[str, tf.Tensor]:

@@ -28,7 +28,7 @@ def align(sources: np.ndarray, targets: np.ndarray, shape: tuple[int, int]) -> s
 
     cells, cell = np.unique(source.astype(np.int64) * shape[1] + target, return_inverse=True)
     rows, columns = np.divmod(cells, shape[1])
-    counts = np.ones(len(cells))
+    counts: np.ndarray = np.ones(len(cells))
     for _ in range(ROUNDS):
         counts = np.bincount(cell, _shares(prior * _shares(counts, rows)[cell], occurrence))
     return sparse.csr_array((counts, (rows, columns)), shape)

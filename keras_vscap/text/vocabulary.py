@@ -73,7 +73,7 @@ class Vocabulary:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Vocabulary":
-        vocabulary = cls(**config | {"tokens": tuple(Token(*token) for token in config["tokens"])})
+        vocabulary = replace(cls(**config), tokens=tuple(Token(*token) for token in config["tokens"]))
         if not 0 < vocabulary.max_length <= vocabulary.max_tokens <= MAX_TOKENS:
             raise ValueError("its captions' length is out of range")
         return vocabulary

@@ -131,7 +131,9 @@ def test_the_likeliest_words_are_those_of_a_full_sort(size, count):
     np.testing.assert_array_equal(values, -np.sort(-scores)[:, :count])
 
 
-@pytest.mark.parametrize("options", [{"min_length": 2, "max_length": 2}, {"no_repeat_ngram": 1}, {"no_repeat_ngram": 2}])
+@pytest.mark.parametrize(
+    "options", [{"min_length": 2, "max_length": 2}, {"no_repeat_ngram": 1}, {"no_repeat_ngram": 2}]
+)
 def test_lengths_and_repeats_count_words_not_pieces(options):
     pieces = (Token("a", "a"), Token("b", "b"), Token("x", "x", is_word=False, joins_previous=True))
     model = toy_model(schema=replace(toy_schema(), vocabulary=Vocabulary(pieces, max_length=4, spare_tokens=8)))

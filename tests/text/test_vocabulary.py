@@ -3,14 +3,13 @@ import unicodedata
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_vscap.text import END, FIRST_WORD
+from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.scored_words import tokenize
 from keras_vscap.text.tokens import Token, as_bytes
-from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from tfrecords_tools.errors import InputError
 
@@ -46,7 +45,9 @@ SIGNS = [
     "At 9 a.m. it is -5 degrees; the sign says 50% off!",
 ]
 ENGLISH = learn(["A dog meets Anna.", "The dog sees a cat.", "a Dog and the dog", "A cat " * 40 + "x" * 500 + "."])
-TEXT = st.text(st.characters(exclude_categories=["Cs", "Cn"]), max_size=20) | st.text("aAdog .,'狗\u0301\n", max_size=20)
+TEXT = st.text(st.characters(exclude_categories=["Cs", "Cn"]), max_size=20) | st.text(
+    "aAdog .,'狗\u0301\n", max_size=20
+)
 
 
 def tidied(text):
@@ -74,7 +75,9 @@ def test_flickrs_spaced_signs_go_back_on_their_words():
 
 
 def test_punctuation_can_be_left_out():
-    assert respell(learn(SIGNS, punctuation=False), SIGNS[2:3]) == ["A 12 plate a big fork and a black/white mug U.S made"]
+    assert respell(learn(SIGNS, punctuation=False), SIGNS[2:3]) == [
+        "A 12 plate a big fork and a black/white mug U.S made"
+    ]
 
 
 def test_attributes_are_words_whatever_their_case():
@@ -82,7 +85,9 @@ def test_attributes_are_words_whatever_their_case():
 
 
 def test_any_run_of_bytes_is_spelled_as_valid_text():
-    values = np.random.default_rng(0).choice([0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC2, 0xE0, 0xE1, 0xED, 0xF0, 0xF4], (3000, 6))
+    values = np.random.default_rng(0).choice(
+        [0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC2, 0xE0, 0xE1, 0xED, 0xF0, 0xF4], (3000, 6)
+    )
     ids = {as_bytes(token.text): number for number, token in enumerate(ENGLISH.tokens, FIRST_WORD)}
     tokens = np.vectorize(lambda value: ids[bytes([value])])(values)
     assert ENGLISH.decode(tokens) == [bytes(row.tolist()).decode(errors="ignore") for row in values]
@@ -91,7 +96,11 @@ def test_any_run_of_bytes_is_spelled_as_valid_text():
 def test_a_reward_sees_the_scorers_words():
     captions = [*SIGNS, "A dog's DOG isn't a cat.", "A cat sees the dog.", "一只狗。", "a cat"]
     ids = ENGLISH.word_ids(ENGLISH.encode(captions).to_tensor().numpy())
-    pairs = {pair for text, row in zip(captions, ids, strict=True) for pair in zip([*tokenize(text), END], row[row > 0], strict=True)}
+    pairs = {
+        pair
+        for text, row in zip(captions, ids, strict=True)
+        for pair in zip([*tokenize(text), END], row[row > 0], strict=True)
+    }
     assert len(pairs) == len({word for word, _ in pairs}) == len({number for _, number in pairs})
 
 

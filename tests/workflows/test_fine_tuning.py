@@ -10,10 +10,8 @@ import keras_vscap
 from keras_vscap import CRUR, VSCRUR, VSLSTM, CaptionDataset
 from keras_vscap.data.schema import Schema
 from keras_vscap.models.extending import extend
-from keras_vscap.text import FIRST_WORD, grammar
+from keras_vscap.text import grammar
 from keras_vscap.text.clauses import STYLES
-from keras_vscap.text.vocabulary import TextSettings, Vocabulary
-from keras_vscap.text.word_counts import survey
 from keras_vscap.workflows.run_folder import BestCheckpoint
 from scripts.toy_pictures import write_picture_set
 from tests.toys import toy_model
@@ -114,12 +112,23 @@ def test_with_the_tagger_new_words_get_their_usual_tags(data, fruit, monkeypatch
 
 def test_a_models_own_data_adds_nothing(run, data, fruit):
     model = keras_vscap.load_model(run)
-    assert extend(model, data)[0].schema == model.schema
+    assert extend(model, data)[0].schema == replace(model.schema, attributes=model.attribute_words)
     tuned, _ = extend(model, fruit)
     assert extend(tuned, fruit)[0].schema == tuned.schema
 
 
-def test_a_word_is_respelled_only_on_good_evidence():
-    old = Vocabulary.learn(["a ball and a surfer"], TextSettings())
-    new = old.extend(survey(["Ein Ball"] * 5 + ["Surfer"], punctuation=False), TextSettings())
-    assert new.spellings[FIRST_WORD:] == ["a", "and", "Ball", "surfer", "Ein"] and new.max_length == 5
+def test_a_new_language_replaces_the_old_words_and_starts_from_their_meanings(run, backbone, tmp_path):
+    colours = {"red": "rote", "green": "grüne", "blue": "blaue", "yellow": "gelbe"}
+    write_picture_set(
+        tmp_path, (("train", 48),), lambda colour, ground: [f"Eine {colours[colour]} Kugel auf X{ground}."]
+    )
+    keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
+    old = keras_vscap.load_model(run)
+    new, _ = extend(old, tmp_path / "data")
+    assert "ball" not in new.schema.vocabulary.ids and new.schema.vocabulary.closing == "."
+
+    def vectors(model, words):
+        return model.embedding.embeddings.numpy()[[model.schema.vocabulary.ids[word] for word in words]]
+
+    distances = np.linalg.norm(vectors(new, colours.values())[:, None] - vectors(old, colours), axis=2)
+    assert distances.argmin(axis=1).tolist() == [0, 1, 2, 3]
