@@ -98,7 +98,7 @@ def _identity(file: Path) -> tuple[int, int]:
 
 
 def _files_in(places: Iterable[PathLike | None]) -> Iterator[Path]:
-    names = map(os.fspath, filter(None, places))
+    names = [os.fspath(place) for place in places if place]
     for place in (as_path(name) for name in names if name.startswith("file://") or not URL.fullmatch(name)):
         yield from filter(os.path.isfile, place.rglob("*") if place.is_dir() else [place])
 

@@ -13,8 +13,6 @@ from keras_vscap.models.captioner import Captioner
 from keras_vscap.models.ensemble import Ensemble
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.text import FIRST_WORD
-from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.vision.regions import most_attended
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import Photo, open_photo
@@ -58,25 +56,20 @@ class Explainer:
         model, features = self.model, self.features | {"attributes": tf.constant(attributes)}
         photo = (self.attributes, self.boxes, model.schema.encoder.grid, self.size, self.preview)
         if not isinstance(model, WordByWordCaptioner):
-            caption = model.generate(features, options)[0][0].text
+            caption = model.decode(features, options)[0][0].text
             return Explanation(caption, None, tuple(map(ExplainedWord, caption.split())), *photo)
         # Run eagerly: for one photo that is quicker than tracing.
         found = {name: values[0, 0].numpy() for name, values in model.search(features, options, notes=True).items()}
         tokens, vocabulary = found["tokens"], model.schema.vocabulary
 
-        def explained(step: int, text: str) -> ExplainedWord:
-            word = ExplainedWord(text, model.schema.tags[found["tags"][step]] if "tags" in found else None)
+        def explained(place: int, text: str) -> ExplainedWord:
+            word = ExplainedWord(text, model.schema.tags[found["tags"][place]] if "tags" in found else None)
             if "attention" not in found:
                 return word
-            attention = found["attention"][step]
+            attention = found["attention"][place]
             region = int(most_attended(attention))
             return replace(word, region=region, box=self.boxes[region], attention=tuple(attention.tolist()))
 
-        words = tuple(explained(step, text) for step, text in _words(tokens, vocabulary).items())
+        texts = vocabulary.word_texts(tf.constant(tokens[None]))[0, : found["word_count"]].numpy()
+        words = tuple(explained(place, text.decode()) for place, text in enumerate(texts))
         return Explanation(vocabulary.decode(tokens[None])[0], float(found["scores"]), words, *photo)
-
-
-def _words(tokens: np.ndarray, vocabulary: Vocabulary) -> dict[int, str]:
-    """A caption's words, each under the step that gives its attention and its tag."""
-    entries = {step: vocabulary.words[token - FIRST_WORD] for step, token in enumerate(tokens) if token >= FIRST_WORD}
-    return {step: entry.spelling if step else entry.opening for step, entry in entries.items()}

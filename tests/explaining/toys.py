@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from keras_vscap import VSCRUR
+from keras_vscap.text.tokens import Token
 from keras_vscap.text.vocabulary import Vocabulary
-from keras_vscap.text.word_counts import Word
 from tests.toys import FEATURE_SIZE, toy_model, toy_schema
 from tfrecords_tools.records import Regions
 
@@ -30,7 +30,7 @@ class BoxEncoder:
 def box_model(family=VSCRUR, regions=3, words=AWKWARD, **settings):
     """On boxes, with styles and parts of speech."""
     schema = toy_schema(styles=("plain", "<i>fancy</i>"), tags=("NOUN", "VERB"))
-    vocabulary = Vocabulary(tuple(Word(word, word, word, False, False) for word in words), 5)
+    vocabulary = Vocabulary(tuple(Token(word, word) for word in words), 5)
     schema = replace(schema, vocabulary=vocabulary, encoder=replace(schema.encoder, regions={"kind": "boxes"}))
     model = toy_model(family, schema, **settings)
     model.image_encoder = lambda: BoxEncoder(regions)
