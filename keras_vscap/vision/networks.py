@@ -1,11 +1,12 @@
 """Loads a KerasHub image network, with the picture size and the scaling that it was trained with."""
 
 import hashlib
+import io
 import json
 import logging
 import os
 import re
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
@@ -121,7 +122,8 @@ def _from_object(model: keras.Model, converter: ImageConverter | None, name: str
 
 def _from_preset(preset: str, name: str, **options: object) -> keras.Model:
     try:
-        return keras_hub.models.Backbone.from_preset(preset, dtype="float32", **options)
+        with redirect_stdout(io.StringIO()):  # some converters print a line for each layer
+            return keras_hub.models.Backbone.from_preset(preset, dtype="float32", **options)
     except Exception as error:  # converters and download clients raise all sorts
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(f"KerasHub cannot load {name} ({type(error).__name__}: {cause}). Choose another.") from error

@@ -90,7 +90,7 @@ def test_what_is_no_image_backbone_is_refused(shape, message):
 
 
 @pytest.mark.parametrize("name", ["resnet50", "timm/mobilenetv3_large_100.ra_in1k", "hf://google/vit-base-patch16-224"])
-def test_real_backbones_see_a_dog(shared, name):
+def test_real_backbones_see_a_dog(shared, name, capsys):
     """The checkpoint's own ImageNet classifier, in NumPy, reads our vector for the whole photo."""
     encoder = ImageEncoder(name, Grid(2))
     vector = encoder(load_photo(shared / "flickr8k/images/1001773457_577c3a7d70.jpg", 224)[None])[0].vectors[0]
@@ -100,3 +100,4 @@ def test_real_backbones_see_a_dog(shared, name):
         vector = np.asarray(keras.ops.hard_swish(kernel[..., 0, 0] @ vector + bias))
     kernel, bias = weights.pair("fc" if "fc.bias" in weights else "classifier")
     assert softmax(kernel @ vector + bias)[IMAGENET_DOGS].sum() > 0.5
+    assert not capsys.readouterr().out
