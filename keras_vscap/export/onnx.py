@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
-from keras_vscap.export.plan import Plan
+from keras_vscap.export.plan import Plan, Traced
 from keras_vscap.runtime.exported import DESCRIPTION_KEY
 from keras_vscap.runtime.onnx import PRODUCER
 from keras_vscap.utils.extras import import_extra
@@ -27,6 +27,7 @@ def write_onnx(plan: Plan, path: Path) -> None:
         custom_op_handlers={"Erfc": (_erfc, [])},
         custom_rewriter=[_split_gemms],
     )
+    _store_captured_tensors(model, function)
     onnx.save(model, path)
     if plan.weights == "int8":
         import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(
@@ -37,6 +38,16 @@ def write_onnx(plan: Plan, path: Path) -> None:
     onnx.helper.set_model_props(model, {DESCRIPTION_KEY: json.dumps(plan.description)})
     onnx.checker.check_model(model)
     onnx.save(model, path)
+
+
+def _store_captured_tensors(model: onnx.ModelProto, function: Traced) -> None:
+    """tf2onnx makes an input of any tensor that a layer holds, such as a ViT's positions."""
+    concrete = function.get_concrete_function()
+    names = [tensor.name for tensor in concrete.inputs[len(function.input_signature) :]]
+    captured = dict(zip(names, concrete.captured_inputs, strict=True))
+    for extra in [each for each in model.graph.input if each.name in captured]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(captured[extra.name].numpy(), extra.name))
+        model.graph.input.remove(extra)
 
 
 def _erfc(graph: "Graph", node: "Node", *_: object) -> None:

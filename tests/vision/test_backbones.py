@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import huggingface_hub
 import keras
@@ -16,7 +17,7 @@ from keras_vscap.vision.porting import TorchWeights
 from keras_vscap.vision.regions import Grid
 from keras_vscap.vision.weights import Pretrained
 from tests.conftest import SMALL
-from tests.toys import softmax
+from tests.toys import softmax, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo
 
@@ -63,6 +64,14 @@ def test_a_model_asks_for_a_backbone_that_its_file_may_not_load(vit, pictures, t
     model = keras_vscap.load_model(path, backbone=given)
     again = keras_vscap.prepare(pictures / "captions.csv", pictures / "photos", tmp_path / "data", backbone=model)
     assert again == data.manifest and again.encoder["image_size"] == 48
+
+
+@pytest.mark.parametrize("format", ["tflite", "onnx"])
+def test_an_export_holds_a_backbone_object(vit, tmp_path, format):
+    model = toy_model(schema=replace(toy_schema(), encoder=ImageEncoder(vit, Grid(2)).description))
+    model.image_encoder(vit)
+    model.export(path := tmp_path / f"model.{format}", format)
+    assert keras_vscap.load_model(path).caption([EXAMPLE_PHOTO]) == model.caption([EXAMPLE_PHOTO])
 
 
 @pytest.mark.parametrize(
