@@ -64,7 +64,7 @@ def encode_photos(photos: Sequence[Photo], encoder: PhotoEncoder) -> Iterator[Re
         pool.shutdown(cancel_futures=True)
 
 
-def _attempt(function: Callable[..., Result], *arguments: Any) -> Result | InputError:
+def _attempt(function: Callable[..., Result], *arguments: object) -> Result | InputError:
     try:
         return function(*arguments)
     except InputError as error:

@@ -1,6 +1,6 @@
 """Regions that lie on detected objects."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -30,7 +30,7 @@ class DetectedObjects:
         self.variables = self._network.variables
         self.class_names = {int(number): name for number, name in pretrained.config["id2label"].items()}
         self.origin = {"detector": pretrained.name, "detector_revision": pretrained.revision}
-        self.description: dict[str, Any] = {
+        self.description = {
             "kind": "boxes",
             "most": most,
             "checksum": pretrained.checksum,

@@ -19,7 +19,7 @@ class Grid:
     """The same side × side cells for every photo."""
 
     def __init__(self, side: int) -> None:
-        self.description: dict[str, Any] = {"kind": "grid", "side": side}
+        self.description = {"kind": "grid", "side": side}
         self._cells = [
             [column / side, row / side, (column + 1) / side, (row + 1) / side]
             for row in range(side)
