@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = load_model(arguments.model)
     captions = SplitCaptions.of(model, manifest, arguments.split, **options)
     if arguments.results:
-        captions.write_coco_results(arguments.results)
+        captions.write_coco_results(arguments.results, overwrite=arguments.overwrite)
         if not any(reports) and not any(captions.references.values()):  # photos without captions have nothing to score
             return
     extra: dict[str, float] = {"Photos left out": captions.left_out} if captions.left_out else {}
@@ -52,4 +52,6 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if arguments.report:
         title = f"{' + '.join(arguments.model)} on {arguments.data}, {arguments.split} split"
-        write_gallery(arguments.report, report, captions.references, manifest.photos, title=title)
+        write_gallery(
+            arguments.report, report, captions.references, manifest.photos, title=title, overwrite=arguments.overwrite
+        )

@@ -15,6 +15,7 @@ from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime.base import PhotoCaptioner
 from keras_vscap.vision.regions import most_attended
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike, as_path
 from tfrecords_tools.photos import Photo, open_photo
 from tfrecords_tools.records import as_batch
 from tfrecords_tools.sources import encode_photos
@@ -35,6 +36,7 @@ class Explainer:
         if isinstance(regions, InputError):
             raise regions
         self.model, self.size, self.preview = model, upright.size, fitted(upright, PREVIEW_SIZE, enlarge=False)
+        self.path = as_path(photo).absolute() if isinstance(photo, PathLike) else None
         self.features = as_batch([regions])
         self.detected = model.attributes(self.features).numpy()  # [1, attributes]
         named = zip(model.attribute_words, self.detected[0].tolist(), strict=True)
@@ -54,7 +56,7 @@ class Explainer:
 
     def _explain(self, attributes: np.ndarray, options: DecodingOptions) -> Explanation:
         model, features = self.model, self.features | {"attributes": tf.constant(attributes)}
-        photo = (self.attributes, self.boxes, model.schema.encoder.grid, self.size, self.preview)
+        photo = (self.attributes, self.boxes, model.schema.encoder.grid, self.size, self.preview, self.path)
         if not isinstance(model, WordByWordCaptioner):
             caption = model.decode(features, options)[0][0].text
             return Explanation(caption, None, tuple(map(ExplainedWord, caption.split())), *photo)

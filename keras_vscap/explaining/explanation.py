@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -50,6 +51,7 @@ class Explanation:
         grid: The grid's side, if the other regions are its cells, row by row.
         size: The upright photo's width and height.
         preview: The upright photo, shrunk if it is large.
+        path: The photo's file, if it was given as one.
         edits: What the decoder read in place of the detected probabilities.
         unedited: The explanation without the edits, if there were any.
     """
@@ -62,6 +64,7 @@ class Explanation:
     grid: int | None
     size: tuple[int, int]
     preview: Image = field(repr=False)
+    path: Path | None = None
     edits: dict[str, float] = field(default_factory=dict)
     unedited: "Explanation | None" = None
 
@@ -139,7 +142,7 @@ class Explanation:
         Args:
             path: Its extension names the format: `.png`, `.jpg`, `.pdf` or `.svg`.
             attributes: How many of the likeliest to draw.
-            overwrite: Whether to replace a file of that name.
+            overwrite: Whether to replace a file of that name. The photo never is.
 
         Example:
             ```python
@@ -148,7 +151,7 @@ class Explanation:
         """
         from keras_vscap.explaining.figure import save_figure
 
-        check_outputs([path], overwrite=overwrite)
+        check_outputs([path], inputs=[self.path], overwrite=overwrite)
         save_figure(self.figure(attributes), path)
 
     def _sentence(self) -> dict[str, object]:

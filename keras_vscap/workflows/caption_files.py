@@ -56,7 +56,7 @@ class CaptionFiles:
     def __enter__(self) -> Self:
         if self._kept:
             names = some_of(self._kept.values(), 3)
-            logger.warning("Skipped %d .txt that exist (%s). Add --overwrite to replace them.", len(self._kept), names)
+            logger.warning("Skipped %d existing .txt (%s). Add --overwrite to replace them.", len(self._kept), names)
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:

@@ -37,9 +37,9 @@ class SplitCaptions:
             left_out=left_out,
         )
 
-    def write_coco_results(self, path: PathLike) -> None:
+    def write_coco_results(self, path: PathLike, *, overwrite: bool = False) -> None:
         rows = [{"image_id": self.image_ids.get(image, image), "caption": text} for image, text in self.results.items()]
-        write_text(Path(path), json.dumps(rows))
+        write_text(Path(path), json.dumps(rows), overwrite=overwrite)
 
 
 def evaluate(model: Models, data: PathLike, split: str = "test", *, meteor: bool = True, **options: object) -> Report:

@@ -36,7 +36,13 @@ dt:first-child + dd { font-size: 1.15rem; font-weight: bold }
 
 
 def write_gallery(
-    path: PathLike, report: Report, references: Mapping[str, Sequence[str]], photos: PathLike | None, *, title: str
+    path: PathLike,
+    report: Report,
+    references: Mapping[str, Sequence[str]],
+    photos: PathLike | None,
+    *,
+    title: str,
+    overwrite: bool = False,
 ) -> None:
     """Shows SHOWN captions from each end. `photos` is their folder; a photo that is not there is left out."""
     metric = "CIDEr" if "CIDEr" in report.measures else "ROUGE-L"
@@ -59,7 +65,8 @@ def write_gallery(
     parts += [f"<p><small>{escape(note)}</small></p>" for note in (report.signature, *report.notes)]
     for end, images in ends.items():
         parts += [f'<h2 id="{end}">{end} {len(images)} of {len(ranked):,} by {metric}</h2>', *map(entry, images)]
-    write_text(Path(path), "\n".join(parts).encode(errors="replace").decode())  # a path may not be UTF-8
+    page = "\n".join(parts).encode(errors="replace").decode()  # a path may not be UTF-8
+    write_text(Path(path), page, overwrite=overwrite)
 
 
 def _terms(label: str, *texts: str) -> str:

@@ -16,6 +16,7 @@ import keras_vscap
 from keras_vscap.cli import build_parser
 from keras_vscap.runtime import model_file
 from keras_vscap.workflows import loading
+from tfrecords_tools.errors import InputError
 
 # Runs the command with a model that needs no TensorFlow, and does argv[1] at each photo.
 WITH_A_STAND_IN = """
@@ -68,7 +69,7 @@ def test_the_same_command_carries_on_after_ctrl_c(album):
 
     finished = caption("", "--txt", "--csv", "all.csv")
     assert (finished.returncode, finished.stdout) == (0, "c.jpg\tabout c\nd.jpg\tabout d\n")
-    assert "Skipped 2 .txt" in finished.stderr
+    assert "Skipped 2 existing" in finished.stderr
     assert list(table().items()) == [(f"{name}.jpg", f"about {name}") for name in "abcd"]
     texts = {path.name: path.read_text() for path in Path().iterdir() if path.suffix not in (".jpg", ".csv")}
     assert texts == {"a.TXT": "my own"} | {f"{name}.txt": f"about {name}\n" for name in "bcd"}
@@ -117,7 +118,7 @@ def workplace(run, data, pictures, tmp_path, monkeypatch):
     monkeypatch.setitem(model_file.SHIPPED, "mobile", Path(shutil.copy(run / "model.keras", "shipped.keras")))
     for name in ("photo.png", "other.png", "res.csv", "rival.csv", "run/notes.json", "data/notes.json"):
         Path(name).write_text("precious")
-    monkeypatch.setattr(loading, "load_model", lambda *_, **__: pytest.fail("The work began."))
+    monkeypatch.setattr(loading, "_open", lambda _: pytest.fail("The work began."))
 
 
 @pytest.mark.parametrize(
@@ -177,6 +178,12 @@ def test_overwrite_replaces_every_output(vscap, run, data, pictures, tmp_path):
     assert vscap("evaluate", run, data, "--no-meteor", *reports, "--overwrite")[0] == 0
     assert vscap("explain", pictures / "photos/test0.png", "--model", run, figure, "--overwrite")[0] == 0
     assert all("red ball on snow" in path.read_text() for path in tmp_path.iterdir())
+
+
+def test_a_figure_from_python_never_replaces_its_photo(run, pictures, tmp_path):
+    photo = shutil.copy(pictures / "photos/test0.png", tmp_path)
+    with pytest.raises(InputError, match="would replace an input"):
+        keras_vscap.explain(run, photo).save(photo, overwrite=True)
 
 
 def test_every_option_has_help():
