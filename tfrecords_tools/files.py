@@ -9,11 +9,14 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, cast
 
 import filelock
 
 from tfrecords_tools.errors import InputError, some_of
+
+if TYPE_CHECKING:
+    from tfrecords_tools.remote import GFilePath
 
 PathLike = str | os.PathLike
 LOCK_NAME = ".lock"
@@ -164,4 +167,4 @@ def remove(path: Path) -> None:
     elif is_local(path):
         shutil.rmtree(path)
     else:
-        cast(Any, path).rmtree()
+        cast("GFilePath", path).rmtree()

@@ -6,7 +6,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from keras_vscap.cli.options import RESULT_ROLES, add_column_arguments, add_overwrite_argument, columns_from
 from tfrecords_tools.files import write_text
@@ -63,7 +63,7 @@ def print_report(
     report = scorer.score(results, meteor=not arguments.no_meteor)
 
     notes = list(report.notes)
-    sections: dict[str, Any] = {}
+    sections: dict[str, dict] = {}
     if arguments.intervals:
         sections["intervals"] = {name: interval._asdict() for name, interval in report.intervals().items()}
     if rival:
@@ -89,7 +89,7 @@ def print_report(
 
 
 def _table(
-    scores: Mapping[str, float | None], extra: Mapping[str, float], sections: Mapping[str, Any]
+    scores: Mapping[str, float | None], extra: Mapping[str, float], sections: Mapping[str, dict]
 ) -> Iterator[str]:
     for name, score in scores.items():
         line = f"{name:<18}" + (f"{'n/a':>8}" if score is None else f"{score:8.2f}")
