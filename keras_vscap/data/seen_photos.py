@@ -14,11 +14,11 @@ class SeenPhotos:
     packed: str = ""  # the start of each photo's hash, in base64
 
     def with_split(self, manifest: Manifest, split: str) -> "SeenPhotos":
-        prefixes = self._prefixes | {entry.digest[:DIGITS] for entry in manifest.entries(split)}
+        prefixes = self._prefixes | {entry.photo[:DIGITS] for entry in manifest.entries(split)}
         return SeenPhotos(base64.b64encode(bytes.fromhex("".join(sorted(prefixes)))).decode())
 
     def __contains__(self, entry: Entry) -> bool:
-        return entry.digest[:DIGITS] in self._prefixes
+        return entry.photo[:DIGITS] in self._prefixes
 
     @cached_property
     def _prefixes(self) -> set[str]:

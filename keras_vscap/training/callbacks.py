@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,7 +11,6 @@ import keras
 from tqdm import tqdm
 
 from keras_vscap.data.dataset import CaptionDataset
-from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics import Scorer
 from tfrecords_tools.errors import InputError
 
@@ -26,7 +24,16 @@ DIVERGED = "The loss is no longer a number. Lower learning_rate; the last good m
 class CaptionScores(keras.callbacks.Callback):
     """Adds `val_CIDEr`, `val_BLEU-4` and `val_ROUGE-L` to each epoch's logs. List it before their readers.
 
-    Decoding is greedy unless `options` say otherwise.
+    Args:
+        data: The data set.
+        split: The split that is captioned and scored.
+        **options: Fields of `DecodingOptions`. Decoding is greedy unless they say otherwise.
+
+    Example:
+        ```python
+        stop = keras.callbacks.EarlyStopping("val_CIDEr", mode="max")
+        model.fit(data.batches("train"), epochs=10, callbacks=[CaptionScores(data), stop])
+        ```
     """
 
     def __init__(self, data: CaptionDataset, split: str = "val", **options: Any) -> None:
@@ -90,16 +97,3 @@ class Progress(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         self._bar.close()
-
-
-def warn_of_collapse(model: keras.Model, data: CaptionDataset) -> None:
-    """Says so when most training photos get one and the same sentence that their captions do not share."""
-    batch = next(iter(data.features("train")))
-    captions = [candidates[0].text for candidates in model.decode(batch, DecodingOptions(beam=1))]
-    ((caption, count),) = Counter(captions).most_common(1)
-    references = Counter(text for texts in batch["captions"].to_list() for text in set(texts))
-    if count > max(len(captions) / 2, 2 * max(references.values())):
-        logger.warning(
-            "The captions have collapsed: %d of %d training photos get %r. Train longer, or check learning_rate.",
-            *(count, len(captions), caption),
-        )

@@ -1,5 +1,6 @@
 """Self-critical sequence training (SCST)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +14,7 @@ from keras_vscap.decoding.rules import never_emitted
 from keras_vscap.decoding.sampling import greedy, roll_out, sampler, tempered
 from keras_vscap.metrics.diversity import DANGLING_WORDS
 from keras_vscap.metrics.rewards import Reward, RewardFn
-from keras_vscap.text import END, FIRST_WORD
+from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo, cross_entropy, references
 from keras_vscap.training.perturbation import perturbing_sampler
@@ -22,18 +23,29 @@ from tfrecords_tools.pipeline import Batch
 
 PLAIN = DecodingOptions()
 LABELLED_XE_WEIGHT = 0.05
+ENOUGH_REFERENCES = 5
 REMINDERS = 2  # captions for each image, which is enough to keep styles and tags
 
 
 @dataclass(frozen=True)
 class SelfCritical:
-    """L = −(r(sample) − b) Σ log P(word), over `samples` captions for each image.
+    """Self-critical sequence training: L = −(r(sample) − b) Σ log P(word).
 
-    The baseline b is the mean reward of the image's other samples, or that of its greedy caption.
-    P is the model's distribution at `temperature`, so samples are near what will be decoded. Only the image's
-    features and attributes pass through dropout, since sampling and scoring can share their one mask.
-    `gamma` turns state perturbation on. `xe_weight` adds that much cross-entropy on the references:
-    by default none, or a little for a model with styles or parts of speech, which it would otherwise forget.
+    Only the image's features and attributes pass through dropout, since sampling and scoring can share their one mask.
+
+    Args:
+        reward: Gives r from a sample's words and the image's references.
+        samples: How many captions are drawn for each image.
+        baseline: b is the `"mean"` reward of the image's other samples, or that of its `"greedy"` caption.
+        gamma: Turns state perturbation on.
+        xe_weight: Adds so much cross-entropy on the references. By default there is none, or a little for a model
+            with styles or parts of speech, which it would otherwise forget.
+        temperature: Of P, so that samples are near what will be decoded.
+
+    Example:
+        ```python
+        model.compile(keras.optimizers.Adam(1e-4), objective=SelfCritical(CiderD(data.reference_ids())))
+        ```
     """
 
     reward: Reward
@@ -98,10 +110,32 @@ class SelfCritical:
         return reward_fn(roll_out(decoder, context, no_style, greedy, PLAIN).tokens)
 
 
+def draw_chances(caption_counts: Sequence[int]) -> np.ndarray:
+    """The chance that an image is drawn in an epoch, by its number of references.
+
+    A reward from one reference is five times as noisy as one from five, and is sooner learnt by heart.
+    """
+    counts = np.arange(min(max(caption_counts), ENOUGH_REFERENCES) + 1)
+    return (counts / counts[-1]).astype(np.float32)
+
+
+def drawn_by_references(batches: tf.data.Dataset, chances: np.ndarray, size: int, seed: tf.Tensor) -> tf.data.Dataset:
+    """Batches of `size` images, each drawn with its chance."""
+
+    @tf.autograph.experimental.do_not_convert
+    def is_drawn(image: Batch, luck: tf.Tensor) -> tf.Tensor:
+        count = tf.math.count_nonzero(references(image)[:, 0])
+        return tf.cast(luck % 1000, tf.float32) < 1000 * tf.gather(chances, tf.minimum(count, len(chances) - 1))
+
+    images = tf.data.Dataset.zip(batches.unbatch(), tf.data.Dataset.random(seed)).filter(is_drawn)
+    return images.map(tf.autograph.experimental.do_not_convert(lambda image, _: image)).padded_batch(size).prefetch(2)
+
+
 def _some_captions(batch: Batch, seed: tf.Tensor) -> Batch:
-    places = tf.argsort(tf.random.stateless_uniform(tf.shape(batch["captions"])[1:2], seed))[:REMINDERS]
+    is_absent = tf.cast(batch["captions"][..., 0] == PAD, tf.float32)
+    places = tf.argsort(tf.random.stateless_uniform(tf.shape(is_absent), seed) + is_absent)[:, :REMINDERS]
     by_caption = batch.keys() & {"captions", "styles", "tags", "is_reference"}
-    return batch | {name: tf.gather(batch[name], places, axis=1) for name in by_caption}
+    return batch | {name: tf.gather(batch[name], places, batch_dims=1) for name in by_caption}
 
 
 def _ends_badly(captions: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:

@@ -12,6 +12,7 @@ from keras_vscap.models.extending import extend
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings
+from keras_vscap.text.word_vectors import start_from_word_vectors
 from keras_vscap.utils.settings import check_names
 from keras_vscap.workflows.train_config import FineTuningConfig, TrainConfig
 from tfrecords_tools.errors import InputError
@@ -31,10 +32,15 @@ class Start(NamedTuple):
 
 
 def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
-    check_names(settings, config.names() + family.Settings.names() + TextSettings.names())
+    check_names(settings, config.names() + family.Settings.names() + TextSettings.names() + ["word_vectors"])
     own, text = family.Settings.among(preset | settings), asdict(TextSettings.among(preset | settings))
     data = CaptionDataset(path, **text)
-    return Start(family(family.schema_of(data, own), dtype=config.precision, **asdict(own)), data, text)
+    model = family(family.schema_of(data, own), dtype=config.precision, **asdict(own))
+    if vectors := settings.get("word_vectors"):
+        if not isinstance(model, WordByWordCaptioner):
+            raise InputError(f"A {family.__name__} has no embedding to start from word_vectors.")
+        start_from_word_vectors(model.embedding, model.schema.vocabulary, vectors)
+    return Start(model, data, text | {"word_vectors": vectors and str(vectors)})
 
 
 def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: dict) -> Start:
@@ -49,6 +55,7 @@ def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: d
         return Start(model, data, origin | {name: checked[name] for name in text})
     check_names(settings, config.names())
     data = CaptionDataset(path, schema=model.schema)
+    model.seen_photos = model.seen_photos.with_split(data.manifest, "train")
     can_grow = isinstance(model, WordByWordCaptioner)
     _check_coverage(data, "Fine-tune it with --objective xe first." if can_grow else "Train without --init.")
     return Start(model, data, origin)

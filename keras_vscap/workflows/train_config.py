@@ -38,6 +38,7 @@ class SelfCriticalConfig(TrainConfig):
     batch_size: int = bounded(48, 1)
     learning_rate: float = bounded(6e-4, 1e-12)
     samples: int = bounded(8, 1)
+    by_references: bool = True  # photos are drawn as often as they have captions
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = bounded(None)
     xe_weight: float | None = bounded(None)

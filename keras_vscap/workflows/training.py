@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, fields
 from typing import Any
@@ -9,16 +10,17 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.dataset import MIN_EPOCH_STEPS, CaptionDataset
 from keras_vscap.metrics.rewards import Bleu, CiderD, Mix, Reward
-from keras_vscap.models import FAMILIES, Captioner
+from keras_vscap.models import FAMILIES, Captioner, load_keras_model
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime import model_file
-from keras_vscap.training.callbacks import CaptionScores, Logs, Progress, terminating_on_nan, warn_of_collapse
+from keras_vscap.training.callbacks import CaptionScores, Logs, Progress, terminating_on_nan
 from keras_vscap.training.distribution import Distribution, StopWithChief
 from keras_vscap.training.objectives import CrossEntropy, Objective
 from keras_vscap.training.optimizer import FusedAdam, staircase, warm_up_and_decay
-from keras_vscap.training.self_critical import SelfCritical
+from keras_vscap.training.self_critical import SelfCritical, draw_chances, drawn_by_references
+from keras_vscap.workflows.review import review
 from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, training_state
 from keras_vscap.workflows.starting_point import Start, new_model, trained_model
 from keras_vscap.workflows.train_config import (
@@ -37,6 +39,8 @@ logger = logging.getLogger(__name__)
 
 MIN_VALIDATION_IMAGES = 20  # with fewer, the best epoch is a matter of luck
 
+BatchesOf = Callable[[int, tf.Tensor], tf.data.Dataset]
+
 
 def train(
     data: PathLike,
@@ -50,10 +54,26 @@ def train(
     strategy: tf.distribute.Strategy | None = None,
     **settings: Any,
 ) -> Logs:
-    """Trains a model into the folder `out` and returns its best epoch's logs. The same call resumes a run.
+    """Trains a model into a folder, as `vscap train` does. The same call resumes a run.
 
-    `settings` are those of the recipe and the text and, unless the model comes from `init`, of the model.
-    Without a `strategy`, the run takes all visible GPUs, on all the machines that TF_CONFIG lists.
+    Args:
+        data: A folder that `prepare` wrote.
+        out: The run's folder.
+        model: The family: `"vs-lstm"` (the default), `"crur"`, `"vs-crur"` or `"hadamard"`.
+        objective: `"xe"` for cross-entropy, or `"scst"` for self-critical training.
+        init: A model to fine-tune or refine: a run folder, a `.keras` file or a shipped model's name.
+        preset: `"paper"` gives the VS-LSTM paper's settings.
+        overwrite: Whether another run at `out` may be replaced, once this one has finished.
+        strategy: By default the run takes all visible GPUs, on all the machines that TF_CONFIG lists.
+        **settings: Those of the run and the text and, unless it comes from `init`, of the model.
+
+    Returns:
+        The logs of the epoch that was kept.
+
+    Example:
+        ```python
+        keras_vscap.train("data/mine", "runs/tuned", init="mobile", epochs=3)
+        ```
     """
     config_type = (
         FineTuningConfig if init is not None and objective == "xe" else _choose(CONFIGS, objective, "objective")
@@ -95,7 +115,8 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     )
     if distribution.is_chief and start.is_new and not folder.can_resume:
         model.adapt(data)
-    model, steps = distribution.mirror(model), data.steps(config.batch_size)
+    model = distribution.mirror(model)
+    batches_of, steps = _epoch(data, config, distribution)
     objective = _objective(model, data, config, steps)
     with distribution.strategy.scope():
         model.compile(_optimizer(model, config, steps), objective)
@@ -110,7 +131,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     if first < config.epochs and not is_stale(history, config.patience):
         with terminating_on_nan() as terminate_on_nan:
             model.fit(
-                _batches(data, config, first, distribution),
+                _feed(batches_of, steps, config, first, distribution),
                 steps_per_epoch=steps,
                 initial_epoch=first,
                 epochs=config.epochs,
@@ -119,7 +140,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
                 verbose=0,
             )
     if distribution.is_chief:
-        warn_of_collapse(model, data)
+        review(load_keras_model(local_copy(folder.model)), data)
         folder.finish(history)
 
 
@@ -136,22 +157,34 @@ def _chiefs_duties(
     return [*scores, Progress(history[-1]["epoch"] if history else 0), *board, checkpoint]
 
 
-def _batches(data: CaptionDataset, config: TrainConfig, first_epoch: int, distribution: Distribution) -> Any:
+def _epoch(data: CaptionDataset, config: TrainConfig, distribution: Distribution) -> tuple[BatchesOf, int]:
+    """A worker's endless batches under a seed, and the steps of an epoch."""
     size = math.ceil(min(config.batch_size, data.count("train")) / distribution.replicas)
     if distribution.replicas > 1:
         logger.info("Each step gives %d photos to each of %d devices.", size, distribution.replicas)
 
+    def all_photos(worker: int, seed: tf.Tensor) -> tf.data.Dataset:
+        return data.batches("train", size, seed=seed, part=Part(worker, distribution.workers)).repeat()
+
+    steps = data.steps(config.batch_size)
+    if isinstance(config, SelfCriticalConfig) and config.by_references:
+        counts = list(map(len, data.references("train").values()))
+        chances = draw_chances(counts)
+        if (share := chances.take(counts, mode="clip").mean()) < 1:
+            steps = max(MIN_EPOCH_STEPS, math.ceil(share * steps))
+            return lambda worker, seed: drawn_by_references(all_photos(worker, seed), chances, size, seed), steps
+    return all_photos, steps
+
+
+def _feed(batches_of: BatchesOf, steps: int, config: TrainConfig, first_epoch: int, distribution: Distribution) -> Any:
     def of_worker(worker: int) -> tf.data.Dataset:
+        @tf.autograph.experimental.do_not_convert
         def of_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
             # Each epoch has a seed of its own, so a resumed run sees what an unbroken one would.
             seed = config.seed * config.epochs + epoch + 1
-            batches = data.batches("train", size, seed=seed, part=Part(worker, distribution.workers))
-            # A replica that ran out of photos would leave the others waiting.
-            return batches.repeat().take(data.steps(config.batch_size) * distribution.own_replicas)
+            return batches_of(worker, seed).take(steps * distribution.own_replicas)
 
-        return tf.data.Dataset.range(first_epoch, config.epochs).flat_map(
-            tf.autograph.experimental.do_not_convert(of_epoch)
-        )
+        return tf.data.Dataset.range(first_epoch, config.epochs).flat_map(of_epoch)
 
     return distribution.feed(of_worker)
 

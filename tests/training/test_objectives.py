@@ -4,12 +4,14 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import CiderD, SelfCritical
+from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.sampling import Choice, draw, roll_out, sampler
+from keras_vscap.decoding.sampling import Choice, draw, roll_out
 from keras_vscap.text import END, FIRST_WORD, START
 from keras_vscap.training.objectives import StepInfo, cross_entropy
 from keras_vscap.training.perturbation import DISTANCE_SCALE, DRAWS, perturbing_sampler
-from tests.toys import affine, lstm, toy_batch, toy_model
+from keras_vscap.training.self_critical import draw_chances, drawn_by_references
+from tests.toys import affine, lstm, softmax, toy_batch, toy_model
 
 SEED, PLAIN = tf.constant([3, 4]), DecodingOptions()
 
@@ -47,18 +49,24 @@ def test_cross_entropy_equals_keras_in_value_and_gradient(smoothing):
 
 
 @pytest.mark.parametrize("baseline", ["mean", "greedy"])
-def test_the_self_critical_loss_follows_its_equation(model, batch, cider, baseline):
+@pytest.mark.parametrize("temperature", [1.0, SelfCritical.temperature])
+def test_the_self_critical_loss_follows_its_equation(model, batch, cider, baseline, temperature):
     model.to_words.bias.assign([-50, -50, 0, -50] + [0] * 6)  # so that ruling these out changes no probability
-    logs = SelfCritical(cider, samples=3, baseline=baseline, temperature=1)(model, batch, StepInfo(False, 0, SEED))
+    logs = SelfCritical(cider, samples=3, baseline=baseline, temperature=temperature)(
+        model, batch, StepInfo(False, 0, SEED)
+    )
 
     reward_fn = cider.against(batch["captions"])
-    samples = roll_out(model, model.context(batch), tf.zeros([4, 3], tf.int32), sampler(SEED, PLAIN), PLAIN).tokens
+    samples = model.search(batch, DecodingOptions(sample=True, n_best=3, temperature=temperature), SEED)["tokens"]
     rewards = reward_fn(samples).numpy()
     if baseline == "mean":
         baselines = np.stack([np.delete(rewards, sample, 1).mean(1) for sample in range(3)], axis=1)
     else:
         baselines = reward_fn(model.search(batch, DecodingOptions(beam=1))["tokens"]).numpy()
-    expected = -((rewards - baselines) * model(batch | {"captions": samples})).numpy().sum()
+    forced = teacher_force(model, model.context(batch), samples, tf.zeros([4, 3], tf.int32))
+    chances = softmax(forced.unpack(forced.logits, samples).numpy().astype(float) / temperature)
+    log_chances = np.log(np.take_along_axis(chances, samples.numpy()[..., None], -1))[..., 0] * (samples.numpy() > 0)
+    expected = -((rewards - baselines) * log_chances.sum(axis=2)).sum()
     assert float(logs["loss"].total) == pytest.approx(expected, abs=1e-4)
     assert float(logs["reward"].value) == pytest.approx(rewards.mean())
     assert logs["loss"].count == np.count_nonzero(samples)  # the end token counts, and nothing after it
@@ -125,3 +133,11 @@ def test_fit_raises_a_reward_of_the_users_own():
     history = model.fit(batches, epochs=3, verbose=0, shuffle=False).history
     assert list(history) == sorted(["loss", "reward", "baseline", "entropy", "bad_endings"])
     assert history["reward"][-1] > max(0.8, history["reward"][0])
+
+
+def test_photos_are_drawn_as_often_as_they_have_references():
+    counts = [1, 1, 2, 5, 9]
+    captions = FIRST_WORD * tf.sequence_mask(counts, dtype=tf.int32)[..., None]
+    batches = tf.data.Dataset.from_tensors({"image": tf.range(5), "captions": captions}).repeat(1000)
+    drawn = np.concatenate([b["image"] for b in drawn_by_references(batches, draw_chances(counts), 50, seed=1)])
+    np.testing.assert_allclose(np.bincount(drawn) / 1000, [0.2, 0.2, 0.4, 1, 1], atol=0.04)

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import keras_vscap
-from keras_vscap.training.callbacks import warn_of_collapse
+from keras_vscap.workflows.review import faults, review
 from keras_vscap.workflows.run_folder import RunFolder, best_of, is_stale
 from scripts.toy_pictures import write_picture_set
 from tests.conftest import SMALL
@@ -204,11 +204,21 @@ def test_the_best_epoch_is_kept_and_patience_runs_out():
 
 def test_collapse_is_told(run, data, caplog):
     model, dataset = keras_vscap.load_model(run), keras_vscap.CaptionDataset(data)
-    warn_of_collapse(model, dataset)
-    assert "collapsed" not in caplog.text
+    with caplog.at_level("INFO"):
+        review(model, dataset)
+    assert caplog.text.count("reference:") == 3 and "caption:   'A red ball on snow'" in caplog.text
+    assert "The captions" not in caplog.text
     model.embedding.embeddings.assign(0 * model.embedding.embeddings)
-    warn_of_collapse(model, dataset)
-    assert "collapsed: 72 of 72" in caplog.text
+    review(model, dataset)
+    assert "all alike: 24 of 24" in caplog.text
+
+
+def test_a_stutter_is_told_unless_the_references_have_it():
+    captions = ["Một người người đang đang bóng", "A man with a hat with a hat", "A dog", "A cat"]
+    assert faults(captions, [[f"Photo {n}"] for n in range(4)]) == [
+        f"The captions stutter: 2 of 4 do, as in {captions[0]!r}."
+    ]
+    assert not faults(captions, [[caption] for caption in captions])
 
 
 def test_twelve_photos_in_three_scripts_with_default_settings(backbone, tmp_path):

@@ -1,0 +1,42 @@
+"""No score counts a photo that the model trained on."""
+
+import json
+import shutil
+import zipfile
+
+import pytest
+
+import keras_vscap
+from tfrecords_tools.errors import InputError
+
+
+def prepared(pictures, backbone, folder, photos):
+    """A test split of copies of `photos`, under new names."""
+    (folder / "photos").mkdir()
+    for number, name in enumerate(photos):
+        shutil.copy(pictures / "photos" / name, folder / f"photos/{number}.png")
+    rows = [f"{number}.png,A ball number {number},test" for number in range(len(photos))]
+    (folder / "captions.csv").write_text("\n".join(["image,caption,split", *rows]))
+    keras_vscap.prepare(folder / "captions.csv", folder / "photos", folder / "data", backbone=backbone, grid=2)
+    return folder / "data"
+
+
+def test_trained_photos_are_left_out_and_counted(run, data, pictures, backbone, tmp_path, vscap):
+    mixed = prepared(pictures, backbone, tmp_path, ["train0.png", "test0.png", "train1.png", "test1.png"])
+    assert list(keras_vscap.evaluate([run, run], mixed, meteor=False).results) == ["1.png", "3.png"]
+    _, out, messages = vscap("evaluate", run, mixed, "--json", "--no-meteor")
+    assert json.loads(out)["Photos left out"] == 2 and "trained on 2" in messages
+    assert len(keras_vscap.evaluate(run, data, "train", meteor=False).results) == 72
+
+
+def test_a_split_of_only_trained_photos_is_an_error(run, pictures, backbone, tmp_path):
+    with pytest.raises(InputError, match="trained on every photo"):
+        keras_vscap.evaluate(run, prepared(pictures, backbone, tmp_path, ["train0.png", "train1.png"]))
+
+
+def test_settings_that_the_weights_cannot_fill_are_refused_before_any_are_made(run, tmp_path):
+    with zipfile.ZipFile(run / "model.keras") as old, zipfile.ZipFile(tmp_path / "huge.keras", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'"hidden_size": 32', b'"hidden_size": 60000'))
+    with pytest.raises(InputError, match="weights, which it does not hold"):
+        keras_vscap.load_model(tmp_path / "huge.keras")
