@@ -10,7 +10,7 @@ vscap prepare "$source/dataset_coco.json" --features "$source"/trainval/*.tsv* -
 
 vscap train $data --out $runs/xe --preset paper ${XE-}
 vscap evaluate $runs/xe $data ${SCORE-}
-vscap train $data --out $runs/scst --init $runs/xe --objective scst --gamma 0.5 ${SCST-}
+vscap train $data --out $runs/scst --init $runs/xe --objective scst ${SCST-}
 vscap evaluate $runs/scst $data ${SCORE-}
 
 for_server() {

@@ -17,7 +17,7 @@ def write_results(model, data, photo_list, out):
     ((commonest, _),) = Counter(results.values()).most_common(1)
     if missing := [image for image in ids if image not in results]:
         print(f"No features, so the commonest caption: {some_of(missing)}", file=sys.stderr)
-    SplitCaptions({image: results.get(image, commonest) for image in ids}, {}, ids).write_coco_results(out)
+    SplitCaptions({image: results.get(image, commonest) for image in ids}, {}, ids, left_out=0).write_coco_results(out)
 
 
 if __name__ == "__main__":

@@ -9,5 +9,5 @@ vscap prepare "$1" --features "${@:2}" --features-name bottom-up --out $data
 
 vscap train $data --out $runs/xe --preset paper ${XE-}
 vscap evaluate $runs/xe $data ${SCORE-}
-vscap train $data --out $runs/scst --init $runs/xe --objective scst --gamma 0.5 ${SCST-}
+vscap train $data --out $runs/scst --init $runs/xe --objective scst ${SCST-}
 vscap evaluate $runs/scst $data ${SCORE-}

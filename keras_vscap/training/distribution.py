@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.utils.devices import set_up_devices
+from keras_vscap.utils.devices import grow_gpu_memory
 from tfrecords_tools.errors import InputError, some_of
 
 logger = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class StopWithChief(keras.callbacks.Callback):
 
 
 def _usual_strategy() -> tf.distribute.Strategy:
-    set_up_devices()
+    grow_gpu_memory()
     if (workers := _count_workers()) > 1:
         return _join(workers)
     if len(tf.config.list_logical_devices("GPU")) > 1:

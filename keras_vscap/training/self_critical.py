@@ -49,7 +49,7 @@ class SelfCritical:
     """
 
     reward: Reward
-    samples: int = 8
+    samples: int = 5
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = None
     xe_weight: float | None = None

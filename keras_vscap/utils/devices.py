@@ -9,10 +9,13 @@ import tensorflow as tf
 logger = logging.getLogger(__name__)
 
 
-def set_up_devices() -> None:
-    """Lets a GPU's memory grow with need, and says which devices are used. Call it before TensorFlow runs anything."""
+def grow_gpu_memory() -> None:
+    """Lets a GPU's memory grow with need. Call it before TensorFlow runs anything."""
     # Unlike `set_memory_growth`, this is no error in a program that has set up its GPUs already.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+def name_devices() -> None:
     gpus = tf.config.get_visible_devices("GPU")
     names = [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus]
     logger.info("Device: %s.", ", ".join(f"GPU ({name})" for name in names) or "CPU")

@@ -99,6 +99,7 @@ def prepare(
     spread = _spread(workers, pipeline)
 
     # TensorFlow loads only now, so that a mistake in the files is told at once.
+    from keras_vscap.utils.devices import name_devices
     from keras_vscap.vision.encoder import ImageEncoder
     from keras_vscap.vision.objects import DetectedObjects
     from keras_vscap.vision.quantized import QuantizedEncoder
@@ -106,6 +107,7 @@ def prepare(
     from tfrecords_tools.sources import BoxedPhotos, EncodedPhotos, PhotoEncoder
     from tfrecords_tools.writing import write_dataset
 
+    name_devices()
     own_detector = regions if callable(regions) else None
     if isinstance(backbone, PhotoCaptioner) and hasattr(backbone, "image_encoder"):  # it may hold a backbone object
         encoder = backbone.image_encoder(detector=own_detector or detector)

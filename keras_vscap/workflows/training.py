@@ -20,6 +20,7 @@ from keras_vscap.training.distribution import Distribution, StopWithChief
 from keras_vscap.training.objectives import CrossEntropy, Objective
 from keras_vscap.training.optimizer import FusedAdam, staircase, warm_up_and_decay
 from keras_vscap.training.self_critical import SelfCritical, draw_chances, drawn_by_references
+from keras_vscap.utils.devices import name_devices
 from keras_vscap.workflows.review import review
 from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, training_state
 from keras_vscap.workflows.starting_point import Start, new_model, trained_model
@@ -109,6 +110,7 @@ def train(
 def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Distribution) -> None:
     """Only the chief touches the folder, so the workers need not share a disk."""
     model, data = start.model, start.data
+    name_devices()
     logger.info(
         "%s with %s weights and %d words, on %d photos.",
         *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.ids), data.count("train")),

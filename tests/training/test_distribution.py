@@ -16,6 +16,7 @@ import tensorflow as tf
 import keras_vscap
 from keras_vscap.training import self_critical
 from keras_vscap.training.distribution import Distribution
+from keras_vscap.utils.devices import name_devices
 from tests.conftest import SMALL
 from tests.toys import NO_DROPOUT
 from tests.training.worker import placeless_sampler
@@ -118,6 +119,7 @@ def test_a_gpu_that_tensorflow_cannot_use_is_told(tmp_path, monkeypatch, caplog,
         monkeypatch.setattr(tf.config, name, lambda kind: [])
     caplog.set_level("INFO", "keras_vscap")
     Distribution()
+    name_devices()
     assert "Device: CPU." in caplog.text and ("keras-vscap[cuda]" in caplog.text) == is_told
     assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
 
@@ -126,7 +128,7 @@ def test_a_gpu_is_named(monkeypatch, caplog):
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [tf.config.PhysicalDevice("GPU:0", kind)])
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"device_name": "Tesla T4"})
     caplog.set_level("INFO", "keras_vscap")
-    Distribution()
+    name_devices()
     assert "Device: GPU (Tesla T4)." in caplog.text
 
 

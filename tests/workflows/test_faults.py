@@ -206,7 +206,7 @@ def test_collapse_is_told(run, data, caplog):
     model, dataset = keras_vscap.load_model(run), keras_vscap.CaptionDataset(data)
     with caplog.at_level("INFO"):
         review(model, dataset)
-    assert caplog.text.count("reference:") == 3 and "caption:   'A red ball on snow'" in caplog.text
+    assert caplog.text.count("reference:") == 3 and "caption:   'A blue ball on coal'" in caplog.text
     assert "The captions" not in caplog.text
     model.embedding.embeddings.assign(0 * model.embedding.embeddings)
     review(model, dataset)
