@@ -42,7 +42,17 @@ pillow_heif.register_heif_opener()
 def load_photo(photo: Photo, size: int) -> np.ndarray:
     """The one preprocessing rule: upright, alpha over white, squashed with antialiased bicubic.
 
-    Returns uint8 [size, size, 3].
+    Args:
+        photo: A path, encoded bytes, a Pillow image or an array.
+        size: The side of the result.
+
+    Returns:
+        uint8 [size, size, 3].
+
+    Example:
+        ```python
+        pixels = load_photo("dog.jpg", 224)
+        ```
     """
     return np.array(_open(photo, size))
 

@@ -131,6 +131,11 @@ def linear(
         outputs: The size of its output.
         bias: Whether it has a bias.
         **kwargs: For `keras.layers.Dense`, such as `name` and `activation`.
+
+    Example:
+        ```python
+        self.recurrent = linear(self, units, units, name="recurrent")  # in a layer's __init__
+        ```
     """
     layer = keras.layers.Dense(outputs, use_bias=bias, dtype=owner.dtype_policy, **kwargs)
     with keras.name_scope(owner.name, caller=owner):  # keeps the weights' paths unique

@@ -7,6 +7,19 @@ from keras_vscap.cells.units import LSTMUnit
 
 
 class PlainLSTMCell(SplitCell):
+    """An ordinary LSTM, whose states are h and the carry.
+
+    Args:
+        units: The size of each state.
+        image_sizes: For a subclass that writes `remember`: the last dimension of each of its inputs.
+        **kwargs: Keras's `name`, `dtype` and `trainable`.
+
+    Example:
+        ```python
+        keras.layers.RNN(PlainLSTMCell(16))(keras.ops.ones((2, 5, 8)))  # [2, 16]
+        ```
+    """
+
     def __init__(self, units: int, image_sizes: tuple[int, ...] = (), **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__([units, units], image_sizes, units, **kwargs)
         self.lstm = LSTMUnit(units, dtype=self.dtype_policy, name=f"{self.name}_lstm")

@@ -14,11 +14,33 @@ STYLED: dict[str, Any] = {"length_penalty": 1.0, "no_repeat_ngram": 3}
 
 @dataclass(frozen=True)
 class DecodingOptions(Settings):
-    beam: int = bounded(3, 1, MAX_BEAM)  # 1 is greedy
+    """The keywords of `caption` and `evaluate`. `explain` and `export` take all but those for sampling and `n_best`.
+
+    Args:
+        beam: The beam's width. 1 is greedy.
+        n_best: How many captions `candidates` gives for each photo.
+        length_penalty: Beams rank by log-probability / length ** this. With a style, the default is 1.
+        min_length: The fewest words.
+        max_length: The most words. None is the limit that the model was trained with.
+        no_repeat_ngram: No run of so many words appears twice. 0 turns it off. With a style, the default is 3.
+        style: One of the model's styles.
+        sample: Whether to sample in place of searching.
+        temperature: Of the distribution that is sampled.
+        top_k: Samples among so many of the likeliest tokens. 0 is all of them.
+        top_p: Samples among the likeliest tokens that have this much probability together.
+        seed: Makes samples repeatable.
+
+    Example:
+        ```python
+        model.caption(["dog.jpg"], sample=True, top_p=0.9, seed=0)
+        ```
+    """
+
+    beam: int = bounded(3, 1, MAX_BEAM)
     n_best: int = bounded(1, 1, MAX_BEAM)
-    length_penalty: float = bounded(0.5, 0, 2)  # beams rank by log-probability / length ** this
+    length_penalty: float = bounded(0.5, 0, 2)
     min_length: int = bounded(1, 1, 256)
-    max_length: int | None = bounded(None, 1, 256)  # None: the limit that the model was trained with
+    max_length: int | None = bounded(None, 1, 256)
     no_repeat_ngram: int = bounded(0, 0, 16)
     style: str | None = None
     sample: bool = False

@@ -54,6 +54,12 @@ class Explanation:
         path: The photo's file, if it was given as one.
         edits: What the decoder read in place of the detected probabilities.
         unedited: The explanation without the edits, if there were any.
+
+    Example:
+        ```python
+        found = keras_vscap.explain("mobile", "dog.jpg")
+        print(found.caption, [(word.word, word.box) for word in found.words])
+        ```
     """
 
     caption: str

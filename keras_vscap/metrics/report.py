@@ -58,12 +58,25 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """What `Scorer.score` found. Scores are ×100, as in papers."""
+    """What `Scorer.score` and `evaluate` return. Scores are ×100, as in papers.
 
-    results: Mapping[str, str] = field(repr=False)  # image → caption, sorted by image
+    Attributes:
+        results: Each image's caption, sorted by image.
+        measures: Each metric's statistics, from which the scores and intervals are made.
+        notes: Why a score is missing or should be doubted.
+        signature: How the scores were computed.
+
+    Example:
+        ```python
+        report = keras_vscap.evaluate("runs/xe", "data/mine")
+        print(report.scores["CIDEr"], report.signature, *report.notes)
+        ```
+    """
+
+    results: Mapping[str, str] = field(repr=False)
     measures: Mapping[str, Measure] = field(repr=False)
-    notes: tuple[str, ...]  # why a score is missing or should be doubted
-    signature: str  # how the scores were computed
+    notes: tuple[str, ...]
+    signature: str
 
     @property
     def scores(self) -> dict[str, float | None]:
@@ -71,6 +84,13 @@ class Report:
         return {name: self.measures[name].total() if name in self.measures else None for name in METRICS}
 
     def per_image(self) -> dict[str, dict[str, float | None]]:
+        """Each image's own `scores`, by its name.
+
+        Example:
+            ```python
+            report.per_image()["dog.jpg"]["CIDEr"]
+            ```
+        """
         columns = {name: measure.per_image().tolist() for name, measure in self.measures.items()}
         return {
             image: {name: columns[name][row] if name in columns else None for name in METRICS}
@@ -78,12 +98,33 @@ class Report:
         }
 
     def intervals(self, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
-        """95% bootstrap intervals over images. CIDEr keeps the document frequencies of the whole set."""
+        """95% bootstrap intervals over images. CIDEr keeps the document frequencies of the whole set.
+
+        Args:
+            resamples: How many times the images are drawn.
+            seed: Decides the draws.
+
+        Example:
+            ```python
+            low, high = report.intervals()["CIDEr"]
+            ```
+        """
         self._require_several_images()
         return {name: Interval.around(measure.resampled(resamples, seed)) for name, measure in self.measures.items()}
 
     def compare(self, other: "Report", *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Difference]:
-        """This system minus `other`, by the paired bootstrap, for each metric that both reports have."""
+        """This system minus `other`, by the paired bootstrap, for each metric that both reports have.
+
+        Args:
+            other: Another system's report on the same images.
+            resamples: How many times the images are drawn.
+            seed: Decides the draws.
+
+        Example:
+            ```python
+            difference, low, high, p_value = report.compare(baseline)["CIDEr"]
+            ```
+        """
         if unpaired := self.results.keys() ^ other.results.keys():
             raise InputError(
                 f"Only one of the two systems has a caption for {some_of(sorted(unpaired))}. "
@@ -100,6 +141,16 @@ class Report:
         return differences
 
     def diversity(self, training_captions: Iterable[str] | None = None) -> Diversity:
+        """How varied the captions are.
+
+        Args:
+            training_captions: With these, it also gives the share of captions that are new.
+
+        Example:
+            ```python
+            report.diversity(["A dog runs.", "A cat sits."])
+            ```
+        """
         return Diversity.of(self.results.values(), training_captions)
 
     def _require_several_images(self) -> None:

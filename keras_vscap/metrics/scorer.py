@@ -22,7 +22,19 @@ _OTHER_THAN_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
 class Scorer:
-    """Holds the references' statistics, so that scoring again (after each epoch, say) is cheap."""
+    """Scores captions with BLEU, METEOR, ROUGE-L and CIDEr-D. It needs no TensorFlow.
+
+    It holds the references' statistics, so that scoring again (after each epoch, say) is cheap.
+
+    Args:
+        references: Each image's captions, by its name.
+
+    Example:
+        ```python
+        scorer = Scorer({"dog.jpg": ["A dog runs.", "A brown dog."], "cat.jpg": ["A cat sits."]})
+        scorer.score({"dog.jpg": "a dog", "cat.jpg": "a cat"}).scores["CIDEr"]
+        ```
+    """
 
     def __init__(self, references: Mapping[str, Sequence[str]]) -> None:
         if not references:
@@ -39,7 +51,17 @@ class Scorer:
         self._latin = sum(1 for word in self._ids if _OTHER_THAN_LATIN.match(word)) <= len(self._ids) / 2
 
     def score(self, results: Mapping[str, str], *, meteor: bool = False) -> Report:
-        """Scores one caption for each image of the references. METEOR needs Java, and ten seconds or so."""
+        """Scores one caption for each image of the references.
+
+        Args:
+            results: Each image's caption, by its name.
+            meteor: Whether to add METEOR, which needs Java, and ten seconds or so.
+
+        Example:
+            ```python
+            report = scorer.score({"dog.jpg": "a dog", "cat.jpg": "a cat"})
+            ```
+        """
         self._check_images(results)
         results = {image: results[image] for image in self._images}
         captions = [tokenize(text) for text in results.values()]

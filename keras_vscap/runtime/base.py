@@ -14,7 +14,18 @@ class PhotoCaptioner:
     source: Path | None = None  # the file or folder that it was loaded from
 
     def candidates(self, photos: Sequence[Photo], **options: object) -> Iterator[list[Candidate] | InputError]:
-        """Each photo's captions, the best first, or why it has none. `options` are `DecodingOptions`."""
+        """Yields each photo's captions, the best first, or the error that says why it has none.
+
+        Args:
+            photos: A list of paths, encoded bytes, Pillow images or arrays.
+            **options: Fields of `DecodingOptions`. An export has its own fixed in it.
+
+        Example:
+            ```python
+            for found in model.candidates(["dog.jpg"], n_best=3):
+                print(found if isinstance(found, Exception) else [(one.text, one.score) for one in found])
+            ```
+        """
         raise NotImplementedError
 
     def caption_split(self, manifest: Manifest, split: str, **options: object) -> dict[str, str]:
@@ -29,7 +40,17 @@ class PhotoCaptioner:
         return False
 
     def caption(self, photos: Sequence[Photo], **options: object) -> list[str]:
-        """A sentence for each of a list of paths, encoded bytes, Pillow images or arrays."""
+        """A sentence for each photo. One that cannot be read is an error.
+
+        Args:
+            photos: A list of paths, encoded bytes, Pillow images or arrays.
+            **options: Fields of `DecodingOptions`. An export has its own fixed in it.
+
+        Example:
+            ```python
+            model.caption(["dog.jpg", "cat.jpg"], beam=5)
+            ```
+        """
         if isinstance(photos, str | bytes) or not hasattr(photos, "__len__") or getattr(photos, "ndim", 4) != 4:
             raise InputError("caption takes a list of photos. For one photo, write caption([photo])[0].")
         captions = []

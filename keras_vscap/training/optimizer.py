@@ -16,8 +16,16 @@ class FusedAdam(keras.optimizers.Adam):
     """Adam as one op for each variable, where Keras's takes about ten passes over it.
 
     `global_clipnorm` applies to the sum over replicas, and costs one reading of the gradients.
-    `dynamic_loss_scale` is for float16: a step that overflows is skipped on all replicas, without a branch.
-    The other arguments are those of `keras.optimizers.Adam`, but for `amsgrad`.
+
+    Args:
+        *arguments: As in `keras.optimizers.Adam`.
+        dynamic_loss_scale: For float16. A step that overflows is skipped on all replicas, without a branch.
+        **kwargs: As in `keras.optimizers.Adam`, but for `amsgrad`.
+
+    Example:
+        ```python
+        model.compile(FusedAdam(2e-3, global_clipnorm=1.0))
+        ```
     """
 
     def __init__(self, *arguments: object, dynamic_loss_scale: bool = False, **kwargs: object) -> None:
