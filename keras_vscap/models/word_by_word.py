@@ -67,9 +67,7 @@ class WordByWordCaptioner(Captioner):
         self.search = Search(self)
 
     def dropout(self, setting: str) -> keras.Layer:
-        layer = keras.layers.Dropout(getattr(self.settings, setting), dtype=self.dtype_policy, name=setting)
-        layer.build(None)
-        return layer
+        return keras.layers.Dropout(getattr(self.settings, setting), dtype=self.dtype_policy, name=setting)
 
     def add_styles(self, width: int, spread: float) -> None:
         shape = (1 + len(self.schema.styles), width)
