@@ -27,8 +27,9 @@ def inspect(path: PathLike, columns: Columns | None = None, *, images: PathLike 
         What `vscap inspect --json` prints.
 
     Example:
-        >>> keras_vscap.inspect("captions.csv", images="photos")["photos"]["missing"]
-        ['dog.jpg']
+        ```python
+        keras_vscap.inspect("captions.csv", images="photos")["photos"]["missing"]  # ["dog.jpg"]
+        ```
     """
     path = as_path(path)
     is_dataset = _is_dataset(path)

@@ -54,7 +54,9 @@ class Columns:
         style: The column of style names.
 
     Example:
-        >>> read_captions("katalog.csv", Columns(image="Datei", caption="Beschreibung"))
+        ```python
+        read_captions("katalog.csv", Columns(image="Datei", caption="Beschreibung"))
+        ```
     """
 
     image: str | None = None

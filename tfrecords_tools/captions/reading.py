@@ -37,8 +37,9 @@ def read_captions(
         results: Whether to read a system's output, where the file has the ground truth too.
 
     Example:
-        >>> read_captions("captions.csv").captions[0].text
-        'A dog runs.'
+        ```python
+        read_captions("captions.csv").captions[0].text  # "A dog runs."
+        ```
     """
     path = as_path(path)
     read_file = partial(_read_file, columns=columns)
