@@ -10,7 +10,6 @@ from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.tokens import Token
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.vision.description import EncoderDescription
-from keras_vscap.workflows.train_config import PAPERS_PARTS
 from tests.cells.equations import affine, lstm, scramble, sigmoid, softmax  # noqa: F401
 
 FEATURE_SIZE = 6
@@ -26,7 +25,7 @@ def toy_schema(words=6, max_length=5, **labels):
 
 def toy_model(family=VSLSTM, schema=None, seed=0, **settings):
     keras.utils.set_random_seed(seed)
-    sizes = {name: size for name, size in (SIZES | PAPERS_PARTS).items() if name in family.Settings.names()}
+    sizes = {name: size for name, size in SIZES.items() if name in family.Settings.names()}
     return scramble(family(schema or toy_schema(), **sizes | settings), seed)
 
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras_vscap.cells.base import SplitCell, Step, linear
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.text import START
+from keras_vscap.workflows.train_config import PAPERS_PARTS
 from tests.cells.equations import affine, scramble
 from tests.toys import toy_batch, toy_model
 
@@ -18,7 +19,7 @@ def padded_log_probabilities(model, batch):
     captions = tf.reshape(batch["captions"], [-1, batch["captions"].shape[2]])
     features = {name: tf.repeat(batch[name], count, axis=0) for name in ("regions", "mask")}
     (regions, mean), mask = model.encode_regions(features), tf.cast(features["mask"], tf.float32)
-    outputs = model.embedding(tf.pad(captions[:, :-1], [[0, 0], [1, 0]], constant_values=START))
+    outputs = model.embedding_gain * model.embedding(tf.pad(captions[:, :-1], [[0, 0], [1, 0]], constant_values=START))
     images = [[mean], [regions, mask, model.attributes(features)]]
     for level, (cell, image) in enumerate(zip(model.cells, images, strict=True)):
         state = cell.start(model.to_first_states[level](mean)) if cell.recurrent_count else ()
@@ -61,8 +62,8 @@ def with_own_cell(use):
 
 
 MODELS = {
-    "semantic cell": toy_model,
-    "no state on top": lambda: toy_model(semantic_cell=False),
+    "the paper's parts": lambda: toy_model(**PAPERS_PARTS),
+    "no state on top": toy_model,
     "own cell, plain calls": lambda: with_own_cell(lambda rows, layer, x: layer(x)),
     "own cell, rows.apply": lambda: with_own_cell(lambda rows, layer, x: rows.apply(layer, x)),
 }
@@ -98,7 +99,7 @@ def test_a_cell_that_misuses_rows_apply_is_told():
 
 @pytest.mark.parametrize("defer", [False, True])
 def test_only_a_cell_with_state_loops_and_only_deferring_adds_to_the_graph(defer):
-    model = toy_model(semantic_cell=False)
+    model = toy_model()
     batch = toy_batch(model.schema)
     graph = tf.function(lambda: force(model, batch, defer).logits, autograph=False).get_concrete_function().graph
     ops = [op.type for op in graph.get_operations()]
@@ -126,7 +127,7 @@ def test_batch_statistics_ignore_masked_regions():
 
 
 def test_tied_logits_are_products_with_the_embeddings():
-    model, outputs = toy_model(tied_embedding=True), np.random.default_rng(0).normal(size=(3, 8)).astype(np.float32)
+    model, outputs = toy_model(), np.random.default_rng(0).normal(size=(3, 8)).astype(np.float32)
     expected = affine(model.to_words.resize, outputs) @ model.embedding.embeddings.numpy().T + model.to_words.bias
     np.testing.assert_allclose(model.logits(outputs), expected, atol=1e-5)
     assert sum(weight.shape == (10, 5) for weight in model.weights) == 1

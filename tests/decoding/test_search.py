@@ -81,7 +81,7 @@ def test_three_ways_of_being_greedy_agree(model, batch):
 
 @pytest.mark.parametrize("temperature", [0.5, 1.0, 3.0])
 def test_samples_follow_the_model(batch, temperature):
-    model = toy_model(schema=toy_schema(WORDS, max_length=1))
+    model = toy_model(schema=toy_schema(WORDS, max_length=1), tied_embedding=False)
     model.to_words.kernel.assign(0 * model.to_words.kernel)
     model.to_words.bias.assign([9, 9, 0, 9, 0, 1, 2])
     sentences, _ = search(model, batch, sample=True, n_best=256, temperature=temperature)

@@ -10,15 +10,16 @@ from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics.rewards import Bleu
 from keras_vscap.training.objectives import CrossEntropy, StepInfo
+from keras_vscap.workflows.train_config import PAPERS_PARTS
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 
 LABELLED = toy_schema(styles=("long", "short"), tags=("END", "NOUN", "VERB"), word_tags=(0, 0, 0, 0, 1, 2, 1, 2, 1, 2))
 VARIANTS = [
     (VSLSTM, {}),
-    (VSLSTM, {"visual_cell": False, "region_size": 0}),
-    (VSLSTM, {"semantic_cell": False, "tied_embedding": True, "embedding_size": 8}),
-    (VSLSTM, {"visual_cell": False, "semantic_cell": False}),
+    (VSLSTM, PAPERS_PARTS),
+    (VSLSTM, PAPERS_PARTS | {"visual_cell": False, "region_size": 0}),
+    (VSLSTM, {"visual_cell": False, "embedding_size": 8}),
     (VSLSTM, {"styles": True}),
     (VSCRUR, {}),
     (VSCRUR, {"visual_cell": False, "unit": "gru", "merge": "concat"}),

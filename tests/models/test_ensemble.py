@@ -27,7 +27,7 @@ CAPTIONS = np.array(
 
 @pytest.fixture(scope="module")
 def members():
-    return [toy_model(schema=SCHEMA, semantic_cell=False), toy_model(CRUR, SCHEMA, 1), toy_model(VSCRUR, SCHEMA, 2)]
+    return [toy_model(schema=SCHEMA), toy_model(CRUR, SCHEMA, 1), toy_model(VSCRUR, SCHEMA, 2)]
 
 
 def every_score(members, batch, style):

@@ -80,7 +80,7 @@ def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
     def state_after(image, words):
         hidden = np.tanh(affine(model.to_first_states[0], mean[image]))
         carry = np.zeros_like(hidden)
-        for embedding in model.embedding.embeddings.numpy()[[START, *words]]:
+        for embedding in model.embedding_gain * model.embedding.embeddings.numpy()[[START, *words]]:
             gates = affine(visual.from_word, embedding) + affine(visual.from_mean, mean[image])
             hidden, carry = lstm(gates + affine(visual.lstm.recurrent, hidden), carry)
         return hidden

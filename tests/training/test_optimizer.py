@@ -82,7 +82,7 @@ def test_the_schedule_warms_up_and_then_falls_along_a_cosine():
 
 def one_step(policy, objective_of, **options):
     """The model, and how one step changes its weights. So large an epsilon makes that follow the gradient."""
-    model = toy_model(dtype=policy, tied_embedding=True, **NO_DROPOUT)
+    model = toy_model(dtype=policy, **NO_DROPOUT)
     batch, before = toy_batch(model.schema, images=4), np.concatenate([w.numpy().ravel() for w in model.weights])
     optimizer = FusedAdam(1.0, epsilon=1.0, global_clipnorm=1, dynamic_loss_scale=policy == "mixed_float16")
     model.compile(optimizer, objective_of(batch), **options)
