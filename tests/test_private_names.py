@@ -28,6 +28,7 @@ ATTRIBUTES = {
     "_velocities": (adam, "The fused op updates Adam's moments in place"),
     "_get_variable_index": (adam, "Finds a variable's moments"),
     "_moments": (keras.layers.BatchNormalization, "With a mask, synchronized=True takes each replica's statistics"),
+    "_flatten_layers": (keras.layers.Layer, "Nothing public lists the layers inside a layer, which tuning needs"),
     "_maybe_symbolic_build": (keras.Model, "It fails under MultiWorkerMirroredStrategy, and has no switch"),
     "_in_multi_worker_mode": (
         lambda: tf.distribute.get_strategy().extended,
@@ -37,7 +38,6 @@ ATTRIBUTES = {
 # module: why
 MODULES = {
     "tensorflow.core.protobuf.saved_model_pb2": "Lists a SavedModel's ops before anything loads it",
-    "tensorflow.python.framework.op_def_registry": "Says which of those ops have side effects",
 }
 
 
@@ -51,7 +51,7 @@ def private(names):
 
 def foreign_attributes():
     """Those that the source reads and never defines."""
-    read, defined = set(), set(dir(namedtuple("Any", "")))
+    read, defined = set(), {*dir(namedtuple("Any", "")), "_exit"}  # these and os._exit are public
     for node in (node for path in SOURCES for node in nodes(path)):
         if isinstance(node, ast.Attribute):
             (read if isinstance(node.ctx, ast.Load) else defined).add(node.attr)

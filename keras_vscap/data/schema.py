@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.vision.description import EncoderDescription
+from keras_vscap.vision.tuning import TunedWeights
 from tfrecords_tools.errors import InputError
 
 LISTS = ("styles", "tags", "word_tags", "attributes")
@@ -23,12 +24,13 @@ class Schema:
     tags: tuple[str, ...] = ()  # parts of speech, by id
     word_tags: tuple[int, ...] = ()  # each token's usual tag
     attributes: tuple[str, ...] = ()  # what the detector looks for; if empty, the first content words
+    tuned: TunedWeights = field(default=TunedWeights(), compare=False, repr=False)  # `encoder` has their checksum
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
         labels = {name: tuple(config[name]) for name in LISTS}
-        encoder = EncoderDescription.from_config(config["encoder"])
-        return cls(encoder, Vocabulary.from_config(config["vocabulary"]), **labels)
+        encoder = EncoderDescription.from_config(config["encoder"]).with_tuning("")  # that comes with the weights
+        return cls(encoder, Vocabulary.from_config(config["vocabulary"]), tuned=TunedWeights(), **labels)
 
     def get_config(self) -> dict[str, Any]:
         labels = {name: list(getattr(self, name)) for name in LISTS}
@@ -55,6 +57,21 @@ class Schema:
     @cached_property
     def fingerprint(self) -> int:
         """Travels in every batch, so that a model notices ids or features that are not its own."""
-        texts = [token.text for token in self.vocabulary.tokens]
-        shared = json.dumps([self.encoder.identity, texts, self.styles])
-        return int.from_bytes(hashlib.sha256(shared.encode()).digest()[:7])
+        return self._fingerprint(self.encoder.identity)
+
+    @cached_property
+    def photo_fingerprint(self) -> int:
+        """That of batches with pixels, which suit a backbone however it has been trained."""
+        return self._fingerprint("pixels for " + self.encoder.with_tuning("").identity)
+
+    @property
+    def stored_fingerprints(self) -> list[int]:
+        """Those of stored features: with token ids, and with text."""
+        return [self.fingerprint, digest(self.encoder.identity)]
+
+    def _fingerprint(self, features: str) -> int:
+        return digest([features, [token.text for token in self.vocabulary.tokens], self.styles])
+
+
+def digest(value: object) -> int:
+    return int.from_bytes(hashlib.sha256(json.dumps(value).encode()).digest()[:7])

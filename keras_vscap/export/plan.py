@@ -24,10 +24,11 @@ class Exportable(Protocol):
     search: Search
     source: Path | None
     compute_dtype: str
-    variables: list[keras.Variable]
     attribute_words: tuple[str, ...]
 
     def attributes(self, features: Features) -> tf.Tensor: ...
+
+    def decoder_variables(self) -> list[keras.Variable]: ...
 
     def image_encoder(self) -> ImageEncoder: ...
 
@@ -68,7 +69,7 @@ class Plan:
 
     @property
     def variables(self) -> list[keras.Variable]:
-        return [*self.model.variables, *(self.encoder.variables if self.encoder else [])]
+        return [*self.model.decoder_variables(), *(self.encoder.variables if self.encoder else [])]
 
     def feature_specs(self, batch_size: int | None) -> tuple[tf.TensorSpec, tf.TensorSpec]:
         """The region count is fixed even for a server, which can batch only requests of one shape."""

@@ -4,20 +4,27 @@ A caption is its word ids, then the end token (which counts as a word), then zer
 prefix with no end token. An image with fewer references than the others has rows of zeros.
 """
 
+import base64
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol, Self
 
+import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_vscap.data.pairs import each_pair
 from keras_vscap.metrics.bleu import SMOOTH_ABOVE, SMOOTH_BELOW
 from keras_vscap.metrics.cider import IDF, LENGTH_SIGMA, SCALE
 from keras_vscap.metrics.graph_ngrams import GraphNgrams, ReferenceCounts
 from keras_vscap.metrics.ngrams import MAX_ORDER, PADDING, Ngrams
+from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.utils.storing import Storable
 from tfrecords_tools.errors import InputError
 
 # Candidates, int32 [images, samples, length], to their rewards, float32 [images, samples].
 RewardFn = Callable[[tf.Tensor], tf.Tensor]
+
+IDF_TYPES = {"keys": "<i8", "weights": "<f4"}  # in a model file
 
 
 class Reward(Protocol):
@@ -25,14 +32,26 @@ class Reward(Protocol):
         """Does the work on int32 [images, references, length] once, for any number of calls to the judge."""
 
 
+@keras.saving.register_keras_serializable("keras_vscap")
 class CiderD:
     """CIDEr-D on pycocoevalcap's scale, where a good caption gets about 1.
 
-    `batches` are the training split's references, each [images, references, length], with every image once.
+    Args:
+        batches: The training references, with every image once, by which n-grams are weighed. They are
+            `data.reference_ids()` or, with a `vocabulary`, a data set of (pixels, captions).
+        vocabulary: `model.schema.vocabulary`, for captions that are strings.
+
+    Example:
+        ```python
+        reward = CiderD(data.reference_ids())
+        reward = CiderD(pairs, model.schema.vocabulary)
+        ```
     """
 
-    def __init__(self, batches: Iterable[tf.Tensor | np.ndarray]) -> None:
-        idf = _count_idf(batches)
+    def __init__(self, batches: Iterable[tf.Tensor | np.ndarray] | IDF, vocabulary: Vocabulary | None = None) -> None:
+        if vocabulary is not None:
+            batches = (vocabulary.words(vocabulary.encode_groups(groups)) for _, groups in each_pair(batches))
+        self._idf = idf = batches if isinstance(batches, IDF) else _count_idf(batches)
         if not idf.tells_images_apart:
             raise InputError(
                 "The CIDEr-D reward would always be 0, since it weighs words by how few images use them. "
@@ -44,6 +63,15 @@ class CiderD:
                 np.append(idf.keys, PADDING), np.append(idf.weights**2, 0).astype(np.float32)
             )
             self._squared_weights = tf.lookup.StaticHashTable(entries, default_value=idf.default**2)
+
+    def get_config(self) -> dict[str, Any]:
+        packed = {name: getattr(self._idf, name).astype(dtype).tobytes() for name, dtype in IDF_TYPES.items()}
+        return {name: base64.b64encode(raw).decode() for name, raw in packed.items()} | {"default": self._idf.default}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        keys, weights = (np.frombuffer(base64.b64decode(config[name]), dtype) for name, dtype in IDF_TYPES.items())
+        return cls(IDF(keys, weights, config["default"], tells_images_apart=True))
 
     def against(self, references: tf.Tensor) -> RewardFn:
         theirs = GraphNgrams.count(references)
@@ -68,8 +96,18 @@ class CiderD:
         return reward_fn
 
 
-class Bleu:
-    """Sentence BLEU from 0 to 1, smoothed as pycocoevalcap's score for one image is."""
+@keras.saving.register_keras_serializable("keras_vscap")
+class Bleu(Storable):
+    """Sentence BLEU from 0 to 1, smoothed as pycocoevalcap's score for one image is.
+
+    Args:
+        order: The longest n-grams that count, from 1 to 4.
+
+    Example:
+        ```python
+        model.compile(keras.optimizers.Adam(1e-4), objective=SelfCritical(Bleu(order=2)))
+        ```
+    """
 
     def __init__(self, order: int = MAX_ORDER) -> None:
         if not 1 <= order <= MAX_ORDER:
@@ -98,8 +136,18 @@ class Bleu:
         return reward_fn
 
 
-class Mix:
-    """A weighted sum of rewards, such as `Mix([(1.0, cider), (0.5, Bleu())])`."""
+@keras.saving.register_keras_serializable("keras_vscap")
+class Mix(Storable):
+    """A weighted sum of rewards.
+
+    Args:
+        parts: Pairs of a weight and a reward.
+
+    Example:
+        ```python
+        reward = Mix([(1.0, CiderD(data.reference_ids())), (0.5, Bleu())])
+        ```
+    """
 
     def __init__(self, parts: Sequence[tuple[float, Reward]]) -> None:
         if not parts:
@@ -119,6 +167,8 @@ def _count_idf(batches: Iterable[tf.Tensor | np.ndarray]) -> IDF:
     """Keeps only eight bytes for each distinct n-gram of each image."""
     keys, images = bytearray(), 0  # grows in place, where joining arrays would need the room twice
     for batch in batches:
+        if isinstance(batch, tuple | dict):
+            raise InputError("CiderD takes data.reference_ids(), or (pixels, captions) and model.schema.vocabulary.")
         padded = np.pad(batch, [(0, 0), (0, 0), (0, 1)], constant_values=PADDING)
         count, references, length = padded.shape
         keys += Ngrams.count(padded.ravel(), np.full(count, references * length)).keys.tobytes()

@@ -12,6 +12,7 @@ from keras_vscap.models.hadamard import HadamardCaptioner
 from keras_vscap.models.vs_crur import VSCRUR
 from keras_vscap.models.vs_lstm import VSLSTM
 from keras_vscap.runtime import model_file
+from keras_vscap.training import optimizer  # noqa: F401 - a compiled model's file may name it
 from tfrecords_tools.errors import InputError
 
 FAMILIES: dict[str, type[Captioner]] = {

@@ -105,7 +105,7 @@ class CRUR(WordByWordCaptioner):
 
     def adapt(self, data: CaptionDataset) -> None:
         super().adapt(data)
-        self.summarize.adapt(data.features("train"))
+        self.summarize.adapt(self.encoded(data.features("train")))
 
     def context(self, features: Features, training: bool = False) -> Context:
         mean = self.summarize(features["regions"], features["mask"])

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 
-from keras_vscap.cells.base import Notes, Rows, SplitCell, State, Step
+from keras_vscap.cells.base import Memory, Notes, Projected, Rows, SplitCell, State, Step
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading, decode_step
 from keras_vscap.decoding.options import Candidate, DecodingOptions
@@ -25,15 +24,15 @@ class _Members(SplitCell):
         super().__init__([], [], len(members[0].schema.vocabulary))
         self.members = list(members)
 
-    def project(self, inputs: Any, memory: Any, rows: Rows) -> Any:
+    def project(self, inputs: Projected, memory: Memory, rows: Rows) -> Projected:
         return inputs
 
-    def recur(self, projected: Any, state: State, memory: Any, rows: Rows) -> Step:
-        words, styles = projected
-        states = tf.nest.pack_sequence_as([context.first_states for context in memory], list(state))
+    def recur(self, projected: Projected, state: State, memory: Memory, rows: Rows) -> Step:
+        (words, styles), contexts = projected, memory["contexts"]
+        states = tf.nest.pack_sequence_as([context.first_states for context in contexts], list(state))
         votes = []
         for number, member in enumerate(self.members):
-            outputs, states[number] = decode_step(member, memory[number], rows, words, styles, states[number])
+            outputs, states[number] = decode_step(member, contexts[number], rows, words, styles, states[number])
             votes.append(tf.nn.log_softmax(member.logits(outputs)))
         mean = tf.reduce_logsumexp(tf.stack(votes), axis=0) - math.log(len(votes))
         return Step(mean, tuple(tf.nest.flatten(states)), {})
@@ -49,9 +48,9 @@ class Ensemble(FeatureCaptioner):
         self.search = Search(self)
 
     def context(self, features: Features, training: bool = False) -> Context:
-        contexts: Any = [member.context(features) for member in self._members]
+        contexts = [member.context(features) for member in self._members]
         first_state = tuple(tf.nest.flatten([context.first_states for context in contexts]))
-        return Context([contexts], [first_state], contexts[0].images)
+        return Context([{"contexts": contexts}], [first_state], contexts[0].images)
 
     def feed(self, level: int, reading: Reading, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         return reading.words, reading.styles
@@ -77,6 +76,7 @@ def _member(model: object, name: object) -> WordByWordCaptioner:
 
 def _shared_schema(members: Sequence[WordByWordCaptioner], names: Sequence[object]) -> Schema:
     for member, name in zip(members, names, strict=True):
+        member.note_tuning()
         ours, first = member.schema, members[0].schema
         if ours.encoder.identity != first.encoder.identity:
             raise InputError(f"{name} reads other features than {names[0]}. Train them on one data set.")

@@ -50,6 +50,7 @@ def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, Cap
         ```
     """
     text = TextSettings.of(settings)
+    model.note_tuning()
     captions = [caption for entry in Manifest.read(path).entries("train") for caption in entry.captions]
     counts = WordCounts.of(captions, punctuation=text.punctuation)
     is_new_language = counts.share_outside(model.schema.vocabulary.ids) > NEW_LANGUAGE
@@ -59,13 +60,13 @@ def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, Cap
     if is_new_language:
         schema = replace(schema, word_tags=())
 
-    data = CaptionDataset(path, schema=schema)
+    data = CaptionDataset.for_schema(path, schema)
     data.schema = data.labels("train").extend(schema, takes_styles=model.style_vectors is not None)
     grown = type(model)(data.schema, dtype=model.dtype_policy, **asdict(model.settings))
     grown.seen_photos = model.seen_photos.with_split(data.manifest, "train")
     _inherit(grown, model, data, keeps_old=not is_new_language)
     if new_attributes := attributes[len(model.attribute_words) :]:
-        fit_detector(grown.detector, new_attributes, vocabulary, data.batches("train"), None)
+        fit_detector(grown.detector, new_attributes, vocabulary, model.encoded(data.batches("train")), None)
     logger.info(
         "The model gains %d words, %d attributes and %d styles.",
         len(vocabulary.ids.keys() - model.schema.vocabulary.ids.keys()),
@@ -99,7 +100,7 @@ def _inherit(grown: WordByWordCaptioner, model: WordByWordCaptioner, data: Capti
     """New rows are zero, so that new attributes change nothing until training finds a use for them."""
     blends, is_old = _blends(model, data)
     token_axes = {id(grown.embedding.embeddings): 0, id(getattr(grown.to_words, "kernel", None)): 1}
-    for new, old in zip(grown.weights, model.weights, strict=True):
+    for new, old in zip(grown.variables, model.decoder_variables(), strict=True):
         if (axis := token_axes.get(id(new))) is not None:
             new.assign(np.moveaxis(_blended(np.moveaxis(old.numpy(), axis, 0), blends, is_old), 0, axis))
         elif new is grown.to_words.bias:
@@ -143,7 +144,7 @@ def _caption_pairs(model: WordByWordCaptioner, data: CaptionDataset) -> tuple[np
     signature = [model.schema.feature_signature, tf.TensorSpec([2], tf.int32)]
     write = tf.function(lambda features, seed: model.search(features, OWN_CAPTIONS, seed), signature, autograph=False)
     theirs, ours = [], []
-    for number, batch in enumerate(data.features("train", batch_size=100).take(ALIGNED_PHOTOS // 100)):
+    for number, batch in enumerate(model.encoded(data.features("train", batch_size=100)).take(ALIGNED_PHOTOS // 100)):
         captions = batch["captions"][:, :ALIGNED_CAPTIONS]
         ids = data.schema.vocabulary.encode(captions.values)[:, :ALIGNED_LENGTH].to_tensor(
             shape=[None, ALIGNED_LENGTH + 1]

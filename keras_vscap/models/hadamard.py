@@ -1,7 +1,7 @@
 """The paper's baseline: an MLP predicts the Hadamard TPR of a whole sentence at once."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import keras
 import numpy as np
@@ -17,8 +17,10 @@ from keras_vscap.layers.pooling import ImageSummary
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
 from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
 from keras_vscap.text.vocabulary import known
-from keras_vscap.training.objectives import Mean, Objective, StepInfo
+from keras_vscap.training.objectives import CrossEntropy, Mean, Objective, StepInfo
+from keras_vscap.training.self_critical import SelfCritical
 from keras_vscap.utils.settings import bounded, share, size
+from keras_vscap.utils.storing import Storable
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
@@ -32,7 +34,8 @@ class HadamardSettings(CaptionerSettings):
     sentences: int = bounded(50_000, 1)  # the most that are kept to snap to
 
 
-class TPRError:
+@keras.saving.register_keras_serializable("keras_vscap")
+class TPRError(Storable):
     """The squared distance from the predicted TPR to that of each reference."""
 
     def log_names(self, decoder: keras.Model) -> list[str]:
@@ -42,7 +45,8 @@ class TPRError:
         places = tf.where(batch["captions"][..., 0] != PAD)
         predicted = tf.gather(decoder(batch, training=info.training), places[:, 0])
         errors = predicted - decoder.bind(decoder.fillers(tf.gather_nd(batch["captions"], places)))
-        return {"loss": Mean.of(tf.reduce_sum(tf.square(errors), axis=[1, 2]))}
+        weights = tf.gather(batch["weights"], places[:, 0]) if "weights" in batch else 1
+        return {"loss": Mean.of(weights * tf.reduce_sum(tf.square(errors), axis=[1, 2]))}
 
 
 @keras.saving.register_keras_serializable("keras_vscap")
@@ -89,9 +93,16 @@ class HadamardCaptioner(Captioner):
     def default_objective(self) -> Objective:
         return TPRError()
 
+    def compile(
+        self, optimizer: keras.Optimizer | str = "adam", objective: Objective | None = None, **kwargs: Any
+    ) -> None:
+        if isinstance(objective, CrossEntropy | SelfCritical):
+            raise InputError("The hadamard model writes a whole sentence at once. Leave out objective.")
+        super().compile(optimizer, objective, **kwargs)
+
     def adapt(self, data: CaptionDataset) -> None:
         super().adapt(data)
-        self.summarize.adapt(data.features("train"))
+        self.summarize.adapt(self.encoded(data.features("train")))
         ids = self.schema.vocabulary.encode(list(dict.fromkeys(data.captions("train"))))
         self.sentences.assign(np.resize(ids.to_tensor(shape=[None, self.length]), self.sentences.shape))  # repeats
 
@@ -129,5 +140,5 @@ class HadamardCaptioner(Captioner):
         ends = np.cumsum(np.cumsum(tokens < FIRST_WORD, axis=1), axis=1)  # 1 at the first end, and more after it
         return np.select([ends == 0, ends == 1], [tokens, END], PAD)
 
-    def export(self, *arguments: Any, **options: Any) -> None:
+    def export(self, *arguments: object, **options: object) -> NoReturn:
         raise InputError("The hadamard model is a baseline and has no export. Train vs-lstm, crur or vs-crur.")

@@ -121,8 +121,22 @@ class WordByWordCaptioner(Captioner):
     def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         return self.search.candidates(features, options)
 
-    def export(self, filepath: PathLike, *args: Any, **kwargs: Any) -> "Exported":
-        """Writes a SavedModel, TFLite or ONNX file. `keras_vscap.export.exporting.export` has the arguments."""
+    def export(
+        self, filepath: PathLike, format: str = "savedmodel", verbose: bool | None = None, **options: Any
+    ) -> "Exported":
+        """Writes one file that turns a photo into a sentence, with the backbone as it has been trained.
+
+        Args:
+            filepath: The file. For a SavedModel, the folder that gains the next numbered version.
+            format: `"savedmodel"` (or Keras's `"tf_saved_model"`), `"tflite"` (or `"litert"`), or `"onnx"`.
+            verbose: Whether to print the export's size, speed and agreement with the model.
+            **options: The keywords of `keras_vscap.export.exporting.export`, such as `quantize` and `beam`.
+
+        Example:
+            ```python
+            model.export("dog.tflite", format="tflite", quantize="int8")
+            ```
+        """
         from keras_vscap.export.exporting import export
 
-        return export(self, filepath, *args, **kwargs)
+        return export(self, filepath, format, verbose, **options)

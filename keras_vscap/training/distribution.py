@@ -44,10 +44,7 @@ class Distribution:
         if self.strategy is tf.distribute.get_strategy():
             return model
         with self.strategy.scope():
-            mirrored = model.from_config(model.get_config() | {"dtype": model.dtype_policy})
-        for copy, variable in zip(mirrored.variables, model.variables, strict=True):
-            copy.assign(variable.value)
-        return mirrored
+            return model.copy(model.dtype_policy)
 
     def feed(self, batches_of: Callable[[int], tf.data.Dataset]) -> tf.data.Dataset | tf.distribute.DistributedDataset:
         """What `fit` takes, from a function of a worker's number. Its replicas take turns at its batches."""

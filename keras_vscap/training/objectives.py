@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import keras
 import tensorflow as tf
 
 from keras_vscap.decoding.contract import Context, Decoder
-from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.decoding.forcing import Forced, teacher_force
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.sampling import roll_out, scheduled_sampler
+from keras_vscap.utils.storing import Storable
 from tfrecords_tools.pipeline import Batch
 
 RARE_SHARE, MOST_WEIGHT = 0.1, 5.0  # of a style, against the most common one
@@ -48,13 +50,22 @@ class Objective(Protocol):
         """`loss`, which is minimised, and anything else to log."""
 
 
+@keras.saving.register_keras_serializable("keras_vscap")
 @dataclass(frozen=True)
-class CrossEntropy:
-    """The negative log-likelihood of the reference words, for each token.
+class CrossEntropy(Storable):
+    """The negative log-likelihood of the reference words, for each token. Validation has no smoothing or sampling.
 
-    `scheduled_sampling` is the share of input words that the model samples itself: a number, or a function of
-    the optimizer's step. `style_dropout` hides the style of that share of captions, so that the model also
-    learns to write with none asked for. Validation uses none of these, and no smoothing.
+    Args:
+        label_smoothing: The share of each target that is spread over the vocabulary.
+        scheduled_sampling: The share of input words that the model samples itself: a number, or a function of the
+            optimizer's step. A Keras schedule can be saved with the model.
+        tag_weight: Of the loss on parts of speech, in a model that predicts them.
+        style_dropout: The share of captions whose style is hidden, so that the model also writes with none asked for.
+
+    Example:
+        ```python
+        model.compile("adam", objective=CrossEntropy(label_smoothing=0.0, scheduled_sampling=0.1))
+        ```
     """
 
     label_smoothing: float = 0.1
@@ -80,14 +91,12 @@ class CrossEntropy:
         if weights is not None:
             losses *= forced.pack(weights)
 
-        tag_logits = decoder.tag_logits(forced.notes)
-        if tag_logits is None or "tags" not in batch:
-            return {"loss": Mean.of(losses)}
-        tags = forced.pack(batch["tags"])
-        return {
-            "loss": Mean.of(losses + self.tag_weight * cross_entropy(tag_logits, tags)),
-            "tag_accuracy": Mean.of(tf.argmax(tag_logits, 1, tf.int32) == tags),
-        }
+        logs = {}
+        if (tag_logits := decoder.tag_logits(forced.notes)) is not None and "tags" in batch:
+            tags = forced.pack(batch["tags"])
+            losses += self.tag_weight * cross_entropy(tag_logits, tags)
+            logs["tag_accuracy"] = Mean.of(tf.argmax(tag_logits, 1, tf.int32) == tags)
+        return {"loss": weighted_mean(losses, forced, batch)} | logs
 
     def _partly_sampled(
         self, decoder: Decoder, context: Context, captions: tf.Tensor, styles: tf.Tensor, info: StepInfo
@@ -102,6 +111,11 @@ class CrossEntropy:
 
         with info.without_gradients():
             return tf.cond(rate > 0, sampled, lambda: captions)
+
+
+def weighted_mean(losses: tf.Tensor, forced: Forced, batch: Batch) -> Mean:
+    """Of the tokens' losses, each times its image's `sample_weight`."""
+    return Mean.of(losses * forced.pack(batch["weights"]) if "weights" in batch else losses)
 
 
 def references(batch: Batch) -> tf.Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -16,8 +17,9 @@ from keras_vscap.metrics.diversity import DANGLING_WORDS
 from keras_vscap.metrics.rewards import Reward, RewardFn
 from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.vocabulary import Vocabulary
-from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo, cross_entropy, references
+from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo, cross_entropy, references, weighted_mean
 from keras_vscap.training.perturbation import perturbing_sampler
+from keras_vscap.utils.storing import Storable
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
@@ -27,8 +29,9 @@ ENOUGH_REFERENCES = 5
 REMINDERS = 2  # captions for each image, which is enough to keep styles and tags
 
 
+@keras.saving.register_keras_serializable("keras_vscap")
 @dataclass(frozen=True)
-class SelfCritical:
+class SelfCritical(Storable):
     """Self-critical sequence training: L = −(r(sample) − b) Σ log P(word).
 
     Only the image's features and attributes pass through dropout, since sampling and scoring can share their one mask.
@@ -86,7 +89,7 @@ class SelfCritical:
         # The distribution that was sampled.
         logits = forced.logits / self.temperature + never_emitted(forced.logits.shape[1])
         nll = cross_entropy(logits, forced.targets)
-        loss = Mean.of(forced.pack(rewards - baselines) * nll)
+        loss = weighted_mean(forced.pack(rewards - baselines) * nll, forced, batch)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
         xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight
         if xe_weight:

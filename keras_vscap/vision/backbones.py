@@ -1,6 +1,7 @@
 """Makes any image network give a feature map, and one vector for the whole photo."""
 
 import math
+import re
 
 import keras
 import keras_hub
@@ -9,16 +10,71 @@ from keras import ops
 from keras_vscap.vision.networks import SIGNED, Network, Scaling
 from tfrecords_tools.errors import InputError
 
+LORA_LAYERS = ("query", "value", "query_dense", "value_dense")  # as in KerasHub
 
-def build_backbone(network: Network) -> keras.Model:
-    """A frozen model from float pixels in 0..255 to [images, side, side, size] and [images, size].
 
-    Its `network` is the KerasHub model inside it.
+class Backbone(keras.Model):
+    """From float pixels in 0..255 to a feature map [images, side, side, size], and the whole photo's [images, size].
+
+    It always runs as at inference: with no dropout, and with its batch statistics fixed.
     """
+
+    network: keras.Model  # KerasHub's, inside it
+
+    def unfreeze(self, blocks: int) -> None:
+        """Makes the last blocks trainable, with all that follows them, and freezes the rest.
+
+        Args:
+            blocks: How many transformer or residual blocks.
+
+        Example:
+            ```python
+            model.backbone.unfreeze(blocks=2)
+            ```
+        """
+        places = {id(weight): place for place, weight in enumerate(self.weights)}
+        starts = self._block_starts(places)
+        if not 1 <= blocks <= len(starts):
+            raise InputError(f"This backbone has {len(starts)} blocks, so {blocks} cannot be trained. Train it whole.")
+        for layer in self._flatten_layers():  # each comes before those inside it
+            layer.trainable = any(places[id(weight)] >= starts[-blocks] for weight in layer.weights)
+
+    def enable_lora(self, rank: int) -> None:
+        """Freezes the backbone, and trains low-rank changes to its attention's queries and values.
+
+        Args:
+            rank: The rank of each change.
+
+        Example:
+            ```python
+            model.backbone.enable_lora(rank=8)
+            ```
+        """
+        targets = [layer for layer in self._flatten_layers() if layer.name in LORA_LAYERS]
+        if not targets:
+            raise InputError("LoRA changes attention, which this backbone lacks. Train its last blocks.")
+        self.trainable = True
+        self.network.trainable = False
+        for layer in targets:
+            layer.trainable = True
+            layer.enable_lora(rank)
+
+    def _block_starts(self, places: dict[int, int]) -> list[int]:
+        """KerasHub's blocks are classes such as `DINOV2Layer`, or layers with names such as `stack3_block2_conv`."""
+        blocks: dict[int, object] = {}  # by a weight's place, the outermost block that holds it
+        for layer in self._flatten_layers():
+            named = re.match(r".*block_?\d+", layer.name)
+            if block := id(layer) if type(layer).__name__.endswith(("Block", "Layer")) else named and named[0]:
+                blocks = {places[id(weight)]: block for weight in layer.weights} | blocks
+        return sorted({blocks[place]: place for place in sorted(blocks, reverse=True)}.values())
+
+
+def build_backbone(network: Network) -> Backbone:
+    """It is frozen."""
     pixels = keras.Input((network.image_size, network.image_size, 3))
     scaled = rescale(pixels, network.scaling)
     outputs = _outputs(network.model, keras.tree.map_structure(lambda _: scaled, network.model.input))
-    backbone = keras.Model(pixels, keras.tree.map_structure(lambda x: ops.cast(x, "float32"), outputs), name="backbone")
+    backbone = Backbone(pixels, keras.tree.map_structure(lambda x: ops.cast(x, "float32"), outputs), name="backbone")
     backbone.network = network.model
     backbone.trainable = False
     return backbone

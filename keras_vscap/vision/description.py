@@ -1,9 +1,12 @@
 """What made a model's or a data set's features. It loads without TensorFlow."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from tfrecords_tools.manifest import IMPORTED
+
+DEFAULT_BACKBONE, DEFAULT_GRID = "dinov2-small", 6
+TUNED = "-tuned-"  # in an identity, before the checksum of what training changed in the backbone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,14 @@ class EncoderDescription:
         """Leaves out the parts that are absent. Weights from a folder have a revision of None."""
         owners = {"revision": self.checksum, "detector_revision": self.detector}
         return {name: value for name, value in asdict(self).items() if owners.get(name, value) is not None}
+
+    @property
+    def tuning(self) -> str:
+        """The checksum of a trained backbone's changes. Empty for an untouched one."""
+        return self.identity.partition(TUNED)[2]
+
+    def with_tuning(self, checksum: str) -> Self:
+        return replace(self, identity=self.identity.partition(TUNED)[0] + (checksum and TUNED + checksum))
 
     @property
     def is_imported(self) -> bool:

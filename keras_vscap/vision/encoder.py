@@ -1,4 +1,4 @@
-"""The frozen image encoder: a backbone, and the regions pooled from it."""
+"""The image encoder: a backbone, and the regions pooled from it."""
 
 import hashlib
 import json
@@ -13,6 +13,7 @@ from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.networks import BackboneSource, load_network
 from keras_vscap.vision.objects import DetectedObjects
 from keras_vscap.vision.regions import Grid, RegionProposer, pool
+from keras_vscap.vision.tuning import TunedWeights, Tuning
 from keras_vscap.vision.weights import NoSafetensorsError, Pretrained
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.records import WHOLE_PHOTO, Regions
@@ -52,7 +53,11 @@ class ImageEncoder:
             feature_size=self.backbone.outputs[1].shape[-1],
             identity=hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16],
         )
-        signature = tf.TensorSpec(self.backbone.input_shape, tf.uint8)
+        self.tuned, self._tuning = TunedWeights(), Tuning(self.backbone)
+        self._trace()
+
+    def _trace(self) -> None:
+        signature, self._traced_weights = tf.TensorSpec(self.backbone.input_shape, tf.uint8), len(self.backbone.weights)
         self._encode = tf.function(self.features, autograph=False).get_concrete_function(signature)
         self._encode_at = tf.function(self.features, autograph=False)
 
@@ -62,6 +67,7 @@ class ImageEncoder:
         description: EncoderDescription,
         backbone: BackboneSource | None = None,
         detector: str | RegionProposer | None = None,
+        tuned: TunedWeights | None = None,
     ) -> "ImageEncoder":
         """The encoder that a model or data set names. `backbone` and `detector` say where its parts are now."""
         if description.is_imported:
@@ -69,7 +75,11 @@ class ImageEncoder:
                 "This model was trained on imported features, so it cannot take a photo. Use `vscap evaluate` on "
                 "a data set of such features, or `vscap export --decoder-only`."
             )
+        if description.tuning and not tuned:
+            raise InputError("That model's backbone was trained. Give its run folder or .keras file, not an export.")
         encoder = cls(_find_backbone(description) if backbone is None else backbone, _proposer(description, detector))
+        if tuned and tuned.arrays:
+            encoder.set_tuning(tuned)
         if encoder.description.identity != description.identity:
             raise InputError(
                 f"The weights or preprocessing of {encoder.description.backbone}, or the regions, are not those that "
@@ -81,7 +91,19 @@ class ImageEncoder:
         """Travels to a worker as its description, and loads its weights there. Users' own objects go with it."""
         backbone = None if self.description.revision else self._source
         detector = None if self._is_described else self.proposer
-        return self.from_description, (self.description, backbone, detector)
+        return self.from_description, (self.description, backbone, detector, self.tuned)
+
+    def set_tuning(self, tuned: TunedWeights) -> None:
+        self._tuning.assign(tuned)
+        self.note_tuning()
+
+    def note_tuning(self) -> TunedWeights:
+        """Brings `tuned` and the description's identity up to date with the backbone's weights."""
+        self.tuned = self._tuning.changes()
+        self.description = self.description.with_tuning(self.tuned.checksum)
+        if len(self.backbone.weights) != self._traced_weights:  # LoRA has added some
+            self._trace()
+        return self.tuned
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -90,7 +112,7 @@ class ImageEncoder:
     def features(self, pixels: tf.Tensor, proposed: tuple[tf.Tensor, tf.Tensor] | None = None) -> dict[str, tf.Tensor]:
         """From [images, size, size, 3] in 0..255 to what a captioner reads. Core ops only, for export."""
         pixels = tf.cast(pixels, tf.float32)
-        feature_map, whole = self.backbone(pixels)
+        feature_map, whole = self.backbone(pixels, training=False)
         boxes, mask = proposed or self.proposer(pixels)
         return {
             "regions": tf.concat([whole[:, None], pool(feature_map, boxes)], axis=1),

@@ -21,9 +21,9 @@ def grammar_scores(
     """In percent, where they can be had: how often tags are right, and how often `captions` have the `style`."""
     scores = {}
     if isinstance(model, WordByWordCaptioner) and model.schema.tags:
-        data = CaptionDataset(manifest.folder, schema=model.schema)
+        data = CaptionDataset.for_schema(manifest.folder, model.schema)
         if data.labels(split).grammar:
-            scores["Tag accuracy"] = 100 * _tag_accuracy(model, data.batches(split, 100))
+            scores["Tag accuracy"] = 100 * _tag_accuracy(model, model.encoded(data.batches(split, 100)))
     if style and style.lower() in STYLES and (parser := load_parser()):
         is_delivered = [style_of(sentence) == style.lower() for sentence in parser.pipe(captions)]
         scores["Style delivered"] = 100 * float(np.mean(is_delivered))

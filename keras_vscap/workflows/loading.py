@@ -55,6 +55,7 @@ def model_files(model: Models, *, backbone: str | None = None) -> Iterator[PathL
 def data_files(manifest: Manifest) -> Iterator[PathLike]:
     """Likewise for a data set: its own files and its photos, but not what a user keeps beside them."""
     yield from (manifest.folder / MANIFEST_NAME, manifest.folder / SHARD_FOLDER, *manifest.folder.glob("labels-*.json"))
+    yield from manifest.folder.glob("backbone.npz")
     yield from find_photos([manifest.photos] if manifest.photos else [])
 
 

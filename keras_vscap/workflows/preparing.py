@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from keras_vscap.runtime import model_file, runtime_for
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.vision.description import EncoderDescription
+from keras_vscap.vision.description import DEFAULT_BACKBONE, DEFAULT_GRID, EncoderDescription
 from keras_vscap.vision.weights import HUB_MODELS, Pretrained
 from keras_vscap.workflows.cluster import BeamWorkers, ProcessWorkers
+from keras_vscap.workflows.loading import load_model
 from tfrecords_tools.boxes import read_boxes
 from tfrecords_tools.captions import Caption, Columns, read_captions
 from tfrecords_tools.captions.listing import read_photo_list
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from keras_vscap.vision.regions import RegionProposer
     from tfrecords_tools.writing import Spread
 
-DEFAULT_BACKBONE, DEFAULT_DETECTOR = "dinov2-small", "detr-resnet50"
-DEFAULT_GRID, MAX_GRID = 6, 32
+DEFAULT_DETECTOR = "detr-resnet50"
+MAX_GRID = 32
 DEFAULT_BOXES = 16
 REGION_KINDS, PRECISIONS = ("grid", "boxes"), ("auto", "float32", "int8")
 PRESET_SCHEMES = ("hf://", "kaggle://", "modelscope://")
@@ -109,6 +110,8 @@ def prepare(
 
     name_devices()
     own_detector = regions if callable(regions) else None
+    if described and described.tuning and isinstance(backbone, PathLike):  # only the model has the trained weights
+        backbone = load_model(backbone)
     if isinstance(backbone, PhotoCaptioner) and hasattr(backbone, "image_encoder"):  # it may hold a backbone object
         encoder = backbone.image_encoder(detector=own_detector or detector)
     elif described:
@@ -124,9 +127,12 @@ def prepare(
     is_large = sum(split in ("train", None) for split in splits.values()) >= INT8_FROM
     is_int8 = precision == "int8" or (precision == "auto" and is_large and encoder.suits_int8)
     quick = source(QuantizedEncoder(encoder)) if is_int8 else None
-    return write_dataset(
+    manifest = write_dataset(
         rows, splits, source(encoder), out, sizes=sizes, training_source=quick, spread=spread, overwrite=overwrite
     )
+    if encoder.tuned.arrays:  # a new model that learns from these features needs them to read a photo
+        encoder.tuned.write(manifest.folder)
+    return manifest
 
 
 def import_features(

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from keras_vscap.data.dataset import CaptionDataset
-from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.models import Captioner
 from keras_vscap.text.scored_words import tokenize
 
@@ -18,8 +17,8 @@ STUTTER_SHARE = 0.1  # of the captions, above the references' own
 def review(model: Captioner, data: CaptionDataset) -> None:
     """Shows a few captions beside their references, and says if the captions stutter or are all alike."""
     split = "val" if data.count("val") >= SHOWN else "train"
-    batch = next(iter(data.features(split)))
-    captions = [candidates[0].text for candidates in model.decode(batch, DecodingOptions())]
+    batch = next(iter(CaptionDataset.for_schema(data.manifest.folder, model.schema).features(split)))
+    captions = model.generate(batch)
     references = [[text.decode() for text in texts] for texts in batch["captions"].to_list()]
     for image, caption, theirs in zip(batch["image"].numpy()[:SHOWN], captions, references, strict=False):
         logger.info("%r (%s)\n  caption:   %r\n  reference: %r", image.decode(), split, caption, theirs[0])

@@ -54,7 +54,7 @@ def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: d
         checked = asdict(TextSettings.of(text))
         return Start(model, data, origin | {name: checked[name] for name in text})
     check_names(settings, config.names())
-    data = CaptionDataset(path, schema=model.schema)
+    data = CaptionDataset.for_schema(path, model.schema)
     model.seen_photos = model.seen_photos.with_split(data.manifest, "train")
     can_grow = isinstance(model, WordByWordCaptioner)
     _check_coverage(data, "Fine-tune it with --objective xe first." if can_grow else "Train without --init.")

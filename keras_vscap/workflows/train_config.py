@@ -16,6 +16,10 @@ class TrainConfig(Settings):
     seed: int = bounded(0, 0, 2**30)
     precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
     tensorboard: bool = False
+    tune_backbone: Literal["none", "last", "lora", "all"] = "none"  # any but none reads the photos at each step
+    backbone_blocks: int = bounded(2, 1)  # for last
+    lora_rank: int = bounded(8, 1, 1024)
+    backbone_lr_scale: float = bounded(0.1, 1e-12)  # the backbone's learning rate, as a share of the decoder's
 
 
 @dataclass(frozen=True)

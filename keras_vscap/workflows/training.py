@@ -117,11 +117,13 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     )
     if distribution.is_chief and start.is_new and not folder.can_resume:
         model.adapt(data)
-    model = distribution.mirror(model)
-    batches_of, steps = _epoch(data, config, distribution)
+    model, fed = distribution.mirror(model), data if config.tune_backbone == "none" else data.with_photos()
+    batches_of, steps = _epoch(fed, config, distribution)
     objective = _objective(model, data, config, steps)
     with distribution.strategy.scope():
-        model.compile(_optimizer(model, config, steps), objective)
+        if fed.reads_photos:
+            _tune_backbone(model, config)
+        model.compile(_optimizer(model, config, steps), objective, backbone_lr_scale=config.backbone_lr_scale)
         model.optimizer.build(model.trainable_weights)
 
     history = distribution.ask_chief(lambda: folder.restore(model) if folder.can_resume else [])
@@ -144,6 +146,18 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     if distribution.is_chief:
         review(load_keras_model(local_copy(folder.model)), data)
         folder.finish(history)
+
+
+def _tune_backbone(model: Captioner, config: TrainConfig) -> None:
+    model.backbone.trainable = config.tune_backbone == "all"
+    if config.tune_backbone == "last":
+        model.backbone.unfreeze(config.backbone_blocks)
+    elif config.tune_backbone == "lora":
+        model.backbone.enable_lora(config.lora_rank)
+    if count := sum(math.prod(weight.shape) for weight in model.tuned_variables()):
+        logger.info("Training %s of the backbone's weights, on the photos.", f"{count:,}")
+    else:
+        logger.info("The backbone has changed, so each step reads photos. `vscap prepare --backbone MODEL` is faster.")
 
 
 def _chiefs_duties(

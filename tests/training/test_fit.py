@@ -34,7 +34,7 @@ def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_p
     assert list(tmp_path.glob("logs/train/events*"))
     assert all(map(np.array_equal, detector, model.detector.get_weights()))
 
-    code = "import sys, keras; from keras_vscap import VSLSTM\n"
+    code = "import sys, keras, keras_vscap\n"
     code += "print(*keras.saving.load_model(sys.argv[1]).caption(sys.argv[2:]))"
     command = [sys.executable, "-c", code, tmp_path / "best.keras", pictures / "photos/test0.png"]
     assert subprocess.check_output(command, text=True) == "A red ball on snow\n"
