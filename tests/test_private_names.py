@@ -36,9 +36,7 @@ ATTRIBUTES = {
     ),
 }
 # module: why
-MODULES = {
-    "tensorflow.core.protobuf.saved_model_pb2": "Lists a SavedModel's ops before anything loads it",
-}
+MODULES = {"tensorflow.core.protobuf.saved_model_pb2": "Lists a SavedModel's ops before anything loads it"}
 
 
 def nodes(path):

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from keras_vscap.cli.console import tidy_console
 from keras_vscap.runtime.model_file import RUN_MODEL
 from keras_vscap.utils.settings import Settings
-from keras_vscap.workflows.train_config import CONFIGS, PRESETS, FineTuningConfig
+from keras_vscap.workflows.train_config import CONFIGS, PRESETS
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import as_path
 from tfrecords_tools.manifest import Manifest
@@ -27,12 +27,13 @@ class _Help(argparse.Action):
             from keras_vscap.text.vocabulary import TextSettings
 
         groups: dict[str, type[Settings]] = {f"--objective {name}": config for name, config in CONFIGS.items()}
-        groups |= {"--init": FineTuningConfig, "the text": TextSettings}
+        groups |= {"the text": TextSettings}
         groups |= {f"--model {name}": family.Settings for name, family in FAMILIES.items()}
         print(parser.format_help(), "settings and their defaults (the manual has their meanings):", sep="\n")
         for name, group in groups.items():
             pairs = " ".join(f"{key}={value}".lower() for key, value in asdict(group()).items())
             print(f"  for {name}:", textwrap.indent(textwrap.fill(pairs), "    "), sep="\n")
+        print("  with --init, epochs and learning_rate follow the data")
         print("  for a new model's embedding:\n    word_vectors=FILE")
         parser.exit()
 

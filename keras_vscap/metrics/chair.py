@@ -32,8 +32,12 @@ def chair(
 
 
 def objects_in(caption: str) -> set[str]:
+    return objects_among(tokenize(caption))
+
+
+def objects_among(words: Sequence[str]) -> set[str]:
     objects, pattern = _word_list()
-    return {objects[name] for name in pattern.findall(" ".join(tokenize(caption)))} - {""}
+    return {objects[name] for name in pattern.findall(" ".join(words))} - {""}
 
 
 def read_objects(path: Path) -> dict[str, list[str]]:

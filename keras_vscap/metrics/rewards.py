@@ -1,11 +1,11 @@
-"""Rewards for self-critical training, as tensor operations on token ids.
+"""Rewards for self-critical training, as tensor operations on word ids.
 
 A caption is its word ids, then the end token (which counts as a word), then zeros. A candidate may also be a
 prefix with no end token. An image with fewer references than the others has rows of zeros.
 """
 
 import base64
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import keras
@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from keras_vscap.data.pairs import each_pair
 from keras_vscap.metrics.bleu import SMOOTH_ABOVE, SMOOTH_BELOW
+from keras_vscap.metrics.chair import objects_among
 from keras_vscap.metrics.cider import IDF, LENGTH_SIGMA, SCALE
 from keras_vscap.metrics.graph_ngrams import GraphNgrams, ReferenceCounts
 from keras_vscap.metrics.ngrams import MAX_ORDER, PADDING, Ngrams
@@ -24,12 +25,13 @@ from tfrecords_tools.errors import InputError
 # Candidates, int32 [images, samples, length], to their rewards, float32 [images, samples].
 RewardFn = Callable[[tf.Tensor], tf.Tensor]
 
+ENOUGH_REFERENCES = 5
 IDF_TYPES = {"keys": "<i8", "weights": "<f4"}  # in a model file
 
 
 class Reward(Protocol):
     def against(self, references: tf.Tensor) -> RewardFn:
-        """Does the work on int32 [images, references, length] once, for any number of calls to the judge."""
+        """Does the work on int32 [images, references, length] once, for any number of calls to the result."""
 
 
 @keras.saving.register_keras_serializable("keras_vscap")
@@ -132,6 +134,44 @@ class Bleu(Storable):
             closest_length = tf.reduce_min(tf.where(nearest, their_lengths, np.inf), axis=2)
             log_brevity = tf.minimum(0.0, 1 - closest_length / (ours.lengths + SMOOTH_ABOVE))
             return tf.exp(tf.reduce_mean(log_precisions, axis=2) + log_brevity)
+
+        return reward_fn
+
+
+@keras.saving.register_keras_serializable("keras_vscap")
+class Grounded(Storable):
+    """−1 for each of COCO's objects that an English caption names and its references do not.
+
+    Fewer references leave more of a photo's objects unnamed, so with under five the penalty shrinks in step.
+
+    Args:
+        ids: Each word's id, which is `vocabulary.ids`.
+
+    Example:
+        ```python
+        reward = Mix([(1.0, CiderD(data.reference_ids())), (0.5, Grounded(data.schema.vocabulary.ids))])
+        ```
+    """
+
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        self.ids = dict(ids)
+
+    def against(self, references: tf.Tensor) -> RewardFn:
+        words = {number: word for word, number in self.ids.items()}
+
+        def objects(caption: list[int]) -> set[str]:
+            return objects_among([words.get(number, "?") for number in caption if number != PADDING])
+
+        def invented(candidates: np.ndarray, references: np.ndarray) -> np.ndarray:
+            present = [set().union(*map(objects, theirs)) for theirs in references.tolist()]
+            by_image = zip(candidates.tolist(), present, strict=True)
+            counts = [[len(objects(caption) - there) for caption in ours] for ours, there in by_image]
+            trust = np.minimum(references.any(axis=2).sum(axis=1, keepdims=True) / ENOUGH_REFERENCES, 1)
+            return (trust * counts).astype(np.float32)
+
+        def reward_fn(candidates: tf.Tensor) -> tf.Tensor:
+            counts = tf.numpy_function(invented, [candidates, references], tf.float32, stateful=False)
+            return -tf.ensure_shape(counts, candidates.shape[:2])
 
         return reward_fn
 

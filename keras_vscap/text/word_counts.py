@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import regex
 import tensorflow as tf
 from tensorflow_text.tools.wordpiece_vocab import wordpiece_tokenizer_learner_lib as wordpiece
@@ -14,6 +15,7 @@ from keras_vscap.text.tokens import BYTES, NO_CLOSING, Token
 
 USUAL_MIN_COUNT = 5
 FREE_WORDS = 3000  # so many cost a step little, so a small set keeps every word whole
+RARE_SHARE = 0.025  # of the running words, at most, are spelled in pieces
 MAX_WORD_BYTES = 100
 PIECE_MIN_COUNT, PIECE_SOURCES = 20, 5000  # pieces come from this many rare words
 PIECE_LEARNER = wordpiece.Params(*[None] * 11)._replace(num_iterations=3, max_token_length=20, reserved_tokens=[])
@@ -83,8 +85,11 @@ class WordCounts:
         return distinct([*words, *parts, *BYTES, NO_CLOSING])
 
     def _min_count(self) -> int:
-        fits = (n for n in range(1, USUAL_MIN_COUNT) if sum(count >= n for count in self.counts.values()) <= FREE_WORDS)
-        return next(fits, USUAL_MIN_COUNT)
+        """As high as the captions can spare: where many words are rare, a model would learn to make words up."""
+        counts = np.array(list(self.counts.values()))
+        if len(counts) <= FREE_WORDS:
+            return 1
+        return max(n for n in range(1, USUAL_MIN_COUNT + 1) if counts[counts < n].sum() <= RARE_SHARE * counts.sum())
 
 
 def distinct(tokens: Sequence[Token]) -> tuple[Token, ...]:

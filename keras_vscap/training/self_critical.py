@@ -14,7 +14,7 @@ from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.rules import never_emitted
 from keras_vscap.decoding.sampling import greedy, roll_out, sampler, tempered
 from keras_vscap.metrics.diversity import DANGLING_WORDS
-from keras_vscap.metrics.rewards import Reward, RewardFn
+from keras_vscap.metrics.rewards import ENOUGH_REFERENCES, Reward, RewardFn
 from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo, cross_entropy, references, weighted_mean
@@ -25,7 +25,6 @@ from tfrecords_tools.pipeline import Batch
 
 PLAIN = DecodingOptions()
 LABELLED_XE_WEIGHT = 0.05
-ENOUGH_REFERENCES = 5
 REMINDERS = 2  # captions for each image, which is enough to keep styles and tags
 
 

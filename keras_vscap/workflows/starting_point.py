@@ -12,6 +12,7 @@ from keras_vscap.models.extending import extend
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings
+from keras_vscap.text.word_counts import WordCounts
 from keras_vscap.text.word_vectors import start_from_word_vectors
 from keras_vscap.utils.settings import check_names
 from keras_vscap.workflows.train_config import FineTuningConfig, TrainConfig
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 class Start(NamedTuple):
     model: Captioner
     data: CaptionDataset
+    config: TrainConfig
     origin: dict[str, Any]  # what decides them, beyond the model's settings and the data set
 
     @property
@@ -40,7 +42,7 @@ def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, pres
         if not isinstance(model, WordByWordCaptioner):
             raise InputError(f"A {family.__name__} has no embedding to start from word_vectors.")
         start_from_word_vectors(model.embedding, model.schema.vocabulary, vectors)
-    return Start(model, data, text | {"word_vectors": vectors and str(vectors)})
+    return Start(model, data, config, text | {"word_vectors": vectors and str(vectors)})
 
 
 def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: dict) -> Start:
@@ -50,15 +52,18 @@ def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: d
     if isinstance(config, FineTuningConfig) and isinstance(model, WordByWordCaptioner):
         check_names(settings, config.names() + TextSettings.names())
         text = {name: settings[name] for name in TextSettings.names() if name in settings}
+        old_words = model.schema.vocabulary.ids
         model, data = extend(model, path, **text)
+        new_share = WordCounts.of(data.captions("train")[:10_000]).share_outside(old_words)
+        config = config.among(config.schedule(data.count("train"), new_share) | settings)
         checked = asdict(TextSettings.of(text))
-        return Start(model, data, origin | {name: checked[name] for name in text})
+        return Start(model, data, config, origin | {name: checked[name] for name in text})
     check_names(settings, config.names())
     data = CaptionDataset.for_schema(path, model.schema)
     model.seen_photos = model.seen_photos.with_split(data.manifest, "train")
     can_grow = isinstance(model, WordByWordCaptioner)
     _check_coverage(data, "Fine-tune it with --objective xe first." if can_grow else "Train without --init.")
-    return Start(model, data, origin)
+    return Start(model, data, config, origin)
 
 
 def _check_coverage(data: CaptionDataset, cure: str) -> None:

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from keras_vscap.utils.settings import Settings, bounded, share
 
+SAME_LANGUAGE_RATE, NEW_LANGUAGE_RATE = 1e-3, 4e-3  # the first is for 100 photos, and grows with their number
+
 
 @dataclass(frozen=True)
 class TrainConfig(Settings):
@@ -32,8 +34,15 @@ class CrossEntropyConfig(TrainConfig):
 
 @dataclass(frozen=True)
 class FineTuningConfig(CrossEntropyConfig):
-    epochs: int = bounded(5, 1)
-    learning_rate: float = bounded(3e-4, 1e-12)
+    """Its schedule follows the data: a new language has far more to learn, and few photos are soon learnt by heart."""
+
+    @staticmethod
+    def schedule(photos: int, new_word_share: float) -> dict[str, float]:
+        growth = (photos / 100) ** 0.5
+        rate = (
+            NEW_LANGUAGE_RATE if new_word_share > 0.25 else min(SAME_LANGUAGE_RATE * growth, TrainConfig.learning_rate)
+        )
+        return {"epochs": min(max(round(3 * growth), 2), TrainConfig.epochs), "learning_rate": rate}
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class SelfCriticalConfig(TrainConfig):
     xe_weight: float | None = bounded(None)
     cider_weight: float = bounded(1.0)
     bleu_weight: float = bounded(0.0)
+    object_weight: float = bounded(0.0)  # the penalty for an invented object
     temperature: float = bounded(0.6, 0.05, 2)
 
 

@@ -11,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from keras_vscap.data.dataset import MIN_EPOCH_STEPS, CaptionDataset
-from keras_vscap.metrics.rewards import Bleu, CiderD, Mix, Reward
+from keras_vscap.metrics.rewards import Bleu, CiderD, Grounded, Mix, Reward
 from keras_vscap.models import FAMILIES, Captioner, load_keras_model
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime import model_file
@@ -95,6 +95,7 @@ def train(
     start = (
         trained_model(source, data, config, settings) if source else new_model(family, data, config, presets, settings)
     )
+    config = start.config
     identity = {"model": type(start.model).__name__, "objective": objective, "data": start.data.manifest.digest}
     identity |= start.origin | asdict(start.model.settings) | asdict(config)
     with distribution.together(), sole_writer(folder.path) if distribution.is_chief else nullcontext():
@@ -220,6 +221,8 @@ def _objective(model: Captioner, data: CaptionDataset, config: TrainConfig, step
         parts: list[tuple[float, Reward]] = [(config.bleu_weight, Bleu())] if config.bleu_weight else []
         if config.cider_weight:
             parts.append((config.cider_weight, CiderD(data.reference_ids())))
+        if config.object_weight:
+            parts.append((config.object_weight, Grounded(model.schema.vocabulary.ids)))
         shared = {field.name for field in fields(SelfCritical)} & set(config.names())
         return SelfCritical(Mix(parts), **{name: getattr(config, name) for name in shared})
     assert isinstance(config, CrossEntropyConfig)

@@ -1,8 +1,12 @@
 import json
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from keras_vscap.metrics.chair import WORD_LIST, chair, objects_in
+from keras_vscap.metrics.rewards import Grounded
+from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from tfrecords_tools.errors import InputError
 
 
@@ -41,3 +45,14 @@ def test_the_command(vscap, tmp_path):
     assert json.loads(vscap("score", *files, "--json", "--no-meteor")[1])["CHAIRs"] == 50
     (tmp_path / "objects.json").write_text('{"a.jpg": ["unicorn"], "b.jpg": []}')
     assert "not among COCO's 80: unicorn" in vscap("score", *files)[2]
+
+
+def test_the_reward_counts_invented_objects_by_the_references_it_can_trust():
+    vocabulary = Vocabulary.learn(["a hot dog cat puppy"], TextSettings(max_length=9))
+
+    def ids(captions):
+        return vocabulary.words(vocabulary.encode_groups(tf.ragged.constant(captions)))
+
+    reward_fn = Grounded(vocabulary.ids).against(ids([["a puppy"] * 5, ["a cat"]]))
+    rewards = reward_fn(ids([["a dog", "a hot dog a cat"], ["a cat", "a dog"]]))
+    np.testing.assert_allclose(rewards, [[0, -2], [0, -0.2]])
