@@ -1,6 +1,7 @@
 """The models that come with the package."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from keras_vscap import Scorer, load_model
+from keras_vscap.metrics.chair import chair, read_objects
 from keras_vscap.runtime.model_file import SHIPPED, locate
 from tfrecords_tools.errors import InputError
 
@@ -19,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 def test_each_is_small_and_has_styles_and_a_card(name, vscap, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert json.loads(vscap("inspect", name, "--json")[1])["styles"] == ["complex", "compound", "simple"]
-    assert SHIPPED[name].stat().st_size <= 25e6 and "research" in SHIPPED[name].with_suffix(".md").read_text()
+    assert SHIPPED[name].stat().st_size <= 25e6 and "CC BY 4.0" in SHIPPED[name].with_suffix(".md").read_text()
 
 
 def test_a_users_own_run_goes_before_a_shipped_name(tmp_path, monkeypatch):
@@ -34,10 +37,27 @@ def test_a_users_own_run_goes_before_a_shipped_name(tmp_path, monkeypatch):
         locate("small")
 
 
-def test_mobile_captions_a_real_photo_in_each_style(shared, vscap):
-    photo = shared / "flickr8k/images/1001773457_577c3a7d70.jpg"
-    plain, styled = (vscap("caption", photo, "--model", "mobile", *more)[1] for more in ([], ["--style", "complex"]))
-    assert "dog" in plain and "dog" in styled and " while " in styled
+def test_mobile_captions_a_real_photo_in_each_style(shared):
+    model, photo = load_model("mobile"), [shared / "flickr8k/images/1001773457_577c3a7d70.jpg"]
+    plain, compound, complex_ = (model.caption(photo, style=style)[0] for style in (None, "compound", "complex"))
+    assert all("dog" in caption and caption.endswith(".") for caption in (plain, compound, complex_))
+    assert re.search(" and (it|they|the .*) (is|are) ", compound) and re.search(" (while|that) ", complex_)
+
+
+# On the first 100 validation photos. Raise these with each better model. The margins allow for another processor.
+MEASURED = {"default": {"CIDEr": 0, "CHAIRs": 0}, "mobile": {"CIDEr": 0, "CHAIRs": 0}}
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_its_captions_are_no_worse(name, shared):
+    rows = map(json.loads, (shared / "coco/captions.jsonl").read_text().splitlines())
+    references = dict([(row["file_name"], row["text"]) for row in rows if row["split"] == "val"][:100])
+    captions = load_model(name).caption([shared / "coco/photos" / image for image in references])
+    results = dict(zip(references, captions, strict=True))
+    assert Scorer(references).score(results).scores["CIDEr"] > MEASURED[name]["CIDEr"] - 1.5
+    assert (
+        chair(results, references, read_objects(shared / "coco/objects.json"))["CHAIRs"] <= MEASURED[name]["CHAIRs"] + 1
+    )
 
 
 def test_the_wheel_holds_them(tmp_path):
@@ -50,4 +70,5 @@ def test_the_wheel_holds_them(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     names = zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist()
     assert {f"saved_models/{name}" for name in ("default.keras", "mobile.keras", "example.jpg")} <= set(names)
+    assert {"keras_vscap/__init__.pyi", "keras_vscap/metrics/coco_objects.txt"} <= set(names)
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == packages

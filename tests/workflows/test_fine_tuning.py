@@ -13,6 +13,8 @@ from keras_vscap.models.extending import extend
 from keras_vscap.text import grammar
 from keras_vscap.text.clauses import STYLES
 from keras_vscap.workflows.run_folder import BestCheckpoint
+from keras_vscap.workflows.starting_point import trained_model
+from keras_vscap.workflows.train_config import FineTuningConfig
 from scripts.toy_pictures import write_picture_set
 from tests.toys import toy_model
 
@@ -73,7 +75,9 @@ def test_new_words_start_as_likely_as_they_are_and_the_detector_finds_them(run, 
     named = [list(FRUITS.values()).index(caption.split()[1].decode()) for (caption,) in batch["captions"].to_list()]
     assert (chances.argmax(axis=1) == named).mean() > 0.5  # twice what chance gives
     ids, bias = model.schema.vocabulary.ids, model.to_words.bias.numpy()
-    assert bias[ids["lies"]] - bias[ids["lime"]] == pytest.approx(np.log(4), abs=1e-4)
+    assert bias[ids["lies"]] - bias[ids["lime"]] == pytest.approx(
+        np.log(24.1 / 6.1), abs=1e-4
+    )  # their counts, smoothed
 
 
 def test_fine_tuning_learns_the_new_words_and_resumes(run, fruit, tmp_path, monkeypatch, caplog):
@@ -132,3 +136,12 @@ def test_a_new_language_replaces_the_old_words_and_starts_from_their_meanings(ru
 
     distances = np.linalg.norm(vectors(new, colours.values())[:, None] - vectors(old, colours), axis=2)
     assert distances.argmin(axis=1).tolist() == [0, 1, 2, 3]
+
+
+def test_the_schedule_follows_the_data_unless_it_is_given(run, data, fruit):
+    def config(path, **settings):
+        return trained_model(run / "model.keras", path, FineTuningConfig.of(settings), settings).config
+
+    assert config(data).learning_rate < 1e-3 < config(fruit).learning_rate
+    assert (config(fruit, epochs="7").epochs, config(fruit, learning_rate=0.5).learning_rate) == (7, 0.5)
+    assert FineTuningConfig.schedule(photos=5000, new_word_share=0) == {"epochs": 10, "learning_rate": 2e-3}
