@@ -9,7 +9,8 @@ make_model() {
     local name=$1 data=data/shipped-$2 runs=runs/shipped
     vscap prepare "$captions" --images "$photos" --out "$data" --backbone "$2"
     vscap train "$data" --out "$runs/$name-xe" --epochs 8 --set styles=true batch_size=64 ${XE-}
-    vscap train "$data" --out "$runs/$name" --init "$runs/$name-xe" --objective scst ${SCST-}
+    vscap train "$data" --out "$runs/$name" --init "$runs/$name-xe" --objective scst --epochs 4 \
+        --set object_weight=0.7 ${SCST-}
     cp "$runs/$name/model.keras" "$out/$name.keras"
 }
 

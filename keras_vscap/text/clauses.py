@@ -79,7 +79,8 @@ def _repetition(first: Word, second: Word) -> tuple[int, int]:
 def _named_again(subject: Word, earlier: Word) -> str:
     """The second clause's subject: shortened if the first clause has named it."""
     if subject.lower_ not in {word.lower_ for word in earlier.subtree}:
-        return subject.doc[: subject.right_edge.i + 1].text
+        named = subject.doc[: subject.right_edge.i + 1].text
+        return named if subject.doc[0].pos_ == "PROPN" else named[0].lower() + named[1:]
     if subject.tag_ == "NNS" or subject.conjuncts:
         return "they"
     return PRONOUNS.get(subject.lower_, f"the {subject.lower_}")

@@ -48,11 +48,13 @@ def test_rare_styles_are_derived_from_an_images_own_captions():
         "second.jpg": ["Two girls are sitting on a bench .", "Some girls are laughing ."],
         "third.jpg": ["A man sits while his dog runs"],
         "fourth.jpg": ["A red bicycle"],
+        "fifth.jpg": ["A man is reading a book.", "Two cats are sleeping."],
     }
     assert grammar.label(PARSER, references).derived == {
         "first.jpg": "A brown dog is running through the grass and it carries a ball .",
         "second.jpg": "Two girls are sitting on a bench while they are laughing .",
         "third.jpg": "A man sits and his dog runs",
+        "fifth.jpg": "Two cats are sleeping while a man is reading a book.",
     }
 
 
