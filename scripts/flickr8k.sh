@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Reproduces the Flickr8k scores in the manual, and the shipped models. Run it again to carry on after an interruption.
+# Reproduces the Flickr8k scores in the manual. Run it again to carry on after an interruption.
 # Usage: scripts/flickr8k.sh FOLDER, which has Flickr8k.token.txt, the three list files and images/.
 set -eu
 source=$1 data=data/flickr8k runs=runs/flickr8k experiments=$(dirname "$0")/experiments
@@ -23,12 +23,12 @@ run() {
     vscap evaluate "$runs/$name" "$data" --intervals --diversity
 }
 
-run default-xe $data-siglip --set styles=true
-run default $data-siglip --init $runs/default-xe --objective scst
-run mobile-xe $data --set styles=true
-run mobile $data --init $runs/mobile-xe --objective scst --set $gentle
+run siglip-xe $data-siglip --set styles=true
+run siglip $data-siglip --init $runs/siglip-xe --objective scst
+run dino-xe $data --set styles=true
+run dino $data --init $runs/dino-xe --objective scst --set $gentle
 
-run mobile-xe-float $data-float --set styles=true
+run dino-xe-float $data-float --set styles=true
 run vs-lstm $data-float --set semantic_cell=true tied_embedding=false
 for model in crur vs-crur hadamard; do
     run $model $data-float --model $model
@@ -36,8 +36,8 @@ done
 run hadamard-direct $data-float --model hadamard --set snap=false
 
 for style in simple compound complex; do
-    vscap evaluate $runs/default $data-siglip --style $style --no-meteor
-    vscap evaluate $runs/mobile $data --style $style --no-meteor
+    vscap evaluate $runs/siglip $data-siglip --style $style --no-meteor
+    vscap evaluate $runs/dino $data --style $style --no-meteor
     vscap evaluate $runs/crur $data-float --style $style --no-meteor
     vscap evaluate $runs/vs-crur $data-float --style $style --no-meteor
 done
@@ -51,4 +51,4 @@ done
 
 python "$experiments/ablations.py" $data $data-boxes $runs/ablations
 python "$experiments/grounding.py" "$source/images" \
-    $runs/mobile $data $runs/default $data-siglip $runs/ablations/grid $data $runs/ablations/boxes $data-boxes
+    $runs/dino $data $runs/siglip $data-siglip $runs/ablations/grid $data $runs/ablations/boxes $data-boxes

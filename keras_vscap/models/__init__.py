@@ -28,7 +28,7 @@ def load_keras_model(path: Path, dtype: str = "float32") -> Captioner:
     class_name, config = model_file.read_config(path)
     family = next((family for family in FAMILIES.values() if family.__name__ == class_name), None)
     if family is None:
-        raise InputError(f"{path} holds a {class_name}, which is no known family. Import the file that adds it.")
+        raise InputError(f"{path} holds a {class_name}, which is not one of FAMILIES. Import the file that adds it.")
     try:
         _check_size(family, config, path)
         model = family.from_config(config | {"dtype": dtype})

@@ -70,9 +70,10 @@ def test_padding_and_neighbours_change_nothing(model, batch):
     )
 
 
-@pytest.mark.parametrize(
-    "objective", [CrossEntropy(scheduled_sampling=0.3), SelfCritical(Bleu(1), samples=3, gamma=0.3)], ids=["xe", "scst"]
-)
+HOT_SCST = SelfCritical(Bleu(1), samples=3, gamma=0.3, temperature=2)  # samples that are all alike teach nothing
+
+
+@pytest.mark.parametrize("objective", [CrossEntropy(scheduled_sampling=0.3), HOT_SCST], ids=["xe", "scst"])
 def test_every_weight_gets_a_gradient(model, batch, objective):
     with tf.GradientTape() as tape:
         logs = objective(model, batch, StepInfo(True, 0, tf.constant([1, 2]), tape.stop_recording))
