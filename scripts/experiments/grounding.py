@@ -47,15 +47,15 @@ def is_on(regions, boxes):
 
 def outcomes(model, data, objects, batches):
     """For each noun: whether it is a person, and whether the attended, a random and the central region are on it."""
-    words = {number: word for word, number in model.schema.vocabulary.ids.items()}
     search = tf.function(lambda features: model.search(features, DecodingOptions(), notes=True), autograph=False)
     for batch in keras_vscap.CaptionDataset(data, schema=model.schema).features("test").take(batches):
         found = search({name: batch[name] for name in ("regions", "mask")})
-        parts = (batch["image"], batch["boxes"], batch["mask"], found["tokens"], most_attended(found["attention"]))
-        for image, regions, mask, (tokens,), (attended,) in zip(*(part.numpy() for part in parts), strict=True):
+        texts = model.schema.vocabulary.word_texts(found["tokens"][:, 0])
+        parts = (batch["image"], batch["boxes"], batch["mask"], texts, most_attended(found["attention"]))
+        for image, regions, mask, words, (attended,) in zip(*(part.numpy() for part in parts), strict=True):
             regions = regions[mask][1:]  # the whole photo is no candidate
-            for token, region in zip(tokens, attended, strict=True):
-                word = words.get(token, "")
+            for text, region in zip(words, attended, strict=True):
+                word = text.decode().lower().strip(",")
                 names = (CLASS_OF.get(word), word, word.removesuffix("s"))
                 if len(regions) and (boxes := [box for name, box in objects(image.decode()) if name in names]):
                     on = is_on(regions, np.array(boxes))
