@@ -45,7 +45,7 @@ def test_mobile_captions_a_real_photo_in_each_style(shared):
 
 
 # On the first 100 validation photos. Raise these with each better model. The margins allow for another processor.
-MEASURED = {"default": {"CIDEr": 0, "CHAIRs": 0}, "mobile": {"CIDEr": 0, "CHAIRs": 0}}
+MEASURED = {"default": {"CIDEr": 114.8, "CHAIRs": 9}, "mobile": {"CIDEr": 98.4, "CHAIRs": 14}}
 
 
 @pytest.mark.parametrize("name", SHIPPED)
