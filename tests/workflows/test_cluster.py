@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_vscap
 from keras_vscap.vision.description import EncoderDescription
@@ -36,9 +37,10 @@ def test_workers_write_what_one_process_does(pictures, backbone, data, tmp_path,
     monkeypatch.setattr(ShardStore, "receive", lambda *arguments: received.append(receive(*arguments)))
     command = ["prepare", pictures / "captions.csv", "--images", pictures / "photos", "--backbone", backbone]
     command += ["--grid", 2, "--out", tmp_path, *spread]
-    assert vscap(*command)[::2] == (0, f"Writing 3 shards {message}.\n") and len(received) == 3
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])
+    assert vscap(*command)[::2] == (0, f"Device: CPU.\nWriting 3 shards {message}.\n") and len(received) == 3
     assert contents(tmp_path) == {path: held for path, held in contents(data).items() if "labels" not in path.name}
-    assert vscap(*command)[::2] == (0, "")
+    assert vscap(*command)[::2] == (0, "Device: CPU.\n")
 
 
 def test_the_int8_encoder_travels_as_its_description(data):
@@ -67,12 +69,14 @@ def test_a_dead_worker_is_an_error_and_the_others_leave():
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_the_command(stop):
     code = """
+import signal
 from keras_vscap.workflows.cluster import ProcessWorkers
 
 class Endless:
     def __reduce__(self):
         return exec, ("import time; print('working', flush=True); time.sleep(100)",)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 ProcessWorkers(2)({"train": Endless()}, [("train", [])] * 9)
 """
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as command:
