@@ -92,7 +92,7 @@ class Trainer:
             tf.debugging.Assert(tf.reduce_all(is_suited), [MISMATCH])
         if "pixels" in batch or not schema.encoder.is_imported:  # else a family of one's own may read other keys
             batch = model.with_features(batch)
-        captions = batch.get("captions") if y is None else y
+        captions: tf.Tensor = batch.get("captions") if y is None else y
         if "captions" not in batch or captions.dtype == tf.string:
             ids = schema.vocabulary.encode_groups(as_groups(captions))
             batch = {name: batch[name] for name in batch.keys() & {"regions", "mask", "attributes"}}
