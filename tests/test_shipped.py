@@ -1,7 +1,6 @@
 """The models that come with the package."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pytest
 from keras_vscap import Scorer, load_model
 from keras_vscap.metrics.chair import chair, read_objects
 from keras_vscap.runtime.model_file import SHIPPED, locate
+from keras_vscap.text import clauses, grammar
 from tfrecords_tools.errors import InputError
 
 ROOT = Path(__file__).parents[1]
@@ -37,11 +37,12 @@ def test_a_users_own_run_goes_before_a_shipped_name(tmp_path, monkeypatch):
         locate("small")
 
 
-def test_mobile_captions_a_real_photo_in_each_style(shared):
-    model, photo = load_model("mobile"), [shared / "flickr8k/images/1001773457_577c3a7d70.jpg"]
-    plain, compound, complex_ = (model.caption(photo, style=style)[0] for style in (None, "compound", "complex"))
-    assert all("dog" in caption and caption.endswith(".") for caption in (plain, compound, complex_))
-    assert re.search(" and (it|they|the .*) (is|are) ", compound) and re.search(" (while|that) ", complex_)
+@pytest.mark.parametrize(("style", "least"), [("simple", 18), ("compound", 14), ("complex", 18)])
+def test_mobile_follows_each_style_about_as_often_as_its_card_says(shared, style, least):
+    if (parser := grammar.load_parser()) is None:
+        pytest.skip(grammar.HOW_TO_GET_IT)
+    captions = load_model("mobile").caption(sorted((shared / "coco-sample/images").iterdir())[:20], style=style)
+    assert sum(clauses.style_of(sentence) == style for sentence in parser.pipe(captions)) >= least
 
 
 # On the first 100 validation photos. Raise these with each better model. The margins allow for another processor.
