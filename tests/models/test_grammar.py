@@ -54,7 +54,7 @@ def test_rare_styles_are_derived_from_an_images_own_captions():
         "first.jpg": "A brown dog is running through the grass and it carries a ball .",
         "second.jpg": "Two girls are sitting on a bench while they are laughing .",
         "third.jpg": "A man sits and his dog runs",
-        "fifth.jpg": "Two cats are sleeping while a man is reading a book.",
+        "fifth.jpg": "A man is reading a book while two cats are sleeping.",
     }
 
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import keras
 import numpy as np
 import pytest
 
@@ -69,6 +70,7 @@ def test_an_extended_model_keeps_all_it_knew(data, fruit, family, settings):
 
 
 def test_new_words_start_as_likely_as_they_are_and_the_detector_finds_them(run, fruit):
+    keras.utils.set_random_seed(1)
     model, data = extend(keras_vscap.load_model(run), fruit)
     batch = next(iter(data.features("train")))
     chances = model.attributes(batch).numpy()[:, [model.attribute_words.index(name) for name in FRUITS.values()]]
