@@ -45,7 +45,7 @@ def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, pres
     return Start(model, data, config, text | {"word_vectors": vectors and str(vectors)})
 
 
-def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: dict) -> Start:
+def trained_model(source: Path, path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
     """Only cross-entropy adds words: SCST learns from what the model writes, and a TPR has a fixed size."""
     model = load_keras_model(source, dtype=config.precision)
     origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
@@ -55,7 +55,7 @@ def trained_model(source: Path, path: PathLike, config: TrainConfig, settings: d
         old_words = model.schema.vocabulary.ids
         model, data = extend(model, path, **text)
         new_share = WordCounts.of(data.captions("train")[:10_000]).share_outside(old_words)
-        config = config.among(config.schedule(data.count("train"), new_share) | settings)
+        config = config.among(config.schedule(data.count("train"), new_share) | preset | settings)
         checked = asdict(TextSettings.of(text))
         return Start(model, data, config, origin | {name: checked[name] for name in text})
     check_names(settings, config.names())

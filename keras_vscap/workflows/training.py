@@ -93,7 +93,9 @@ def train(
     distribution, folder = Distribution(strategy), RunFolder(as_path(out))
     keras.utils.set_random_seed(config.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
     start = (
-        trained_model(source, data, config, settings) if source else new_model(family, data, config, presets, settings)
+        trained_model(source, data, config, presets, settings)
+        if source
+        else new_model(family, data, config, presets, settings)
     )
     config = start.config
     identity = {"model": type(start.model).__name__, "objective": objective, "data": start.data.manifest.digest}
