@@ -12,6 +12,7 @@ from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.rules import NEVER
 from keras_vscap.decoding.sampling import roll_out, sampler
+from keras_vscap.text import as_text
 
 Found = dict[str, tf.Tensor]
 
@@ -65,10 +66,9 @@ class Search:
         )
 
         def candidate(place: tuple[int, int]) -> Candidate:
-            text = found["text"][place]
             tags = found["tags"][place][: found["word_count"][place]] if "tags" in found else []
             score = float(found["scores"][place])
-            return Candidate(text[text > 0].tobytes().decode(), score, tuple(schema.tags[tag] for tag in tags))
+            return Candidate(as_text(found["text"][place]), score, tuple(schema.tags[tag] for tag in tags))
 
         return [
             [candidate((image, rank)) for rank, score in enumerate(row) if rank == 0 or score > NEVER / 2]

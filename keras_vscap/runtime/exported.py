@@ -90,10 +90,6 @@ class ExportedCaptioner(PhotoCaptioner):
             )
 
 
-def as_text(output: np.ndarray) -> str:
-    return output[output > 0].tobytes().decode()
-
-
 def file_start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(32)

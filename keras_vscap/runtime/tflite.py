@@ -6,7 +6,8 @@ from types import ModuleType
 
 import numpy as np
 
-from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, as_text, file_start
+from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start
+from keras_vscap.text import as_text
 
 MAX_THREADS = 4  # more only wait for each other
 

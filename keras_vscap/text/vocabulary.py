@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text as tf_text
 
-from keras_vscap.text import END, FIRST_WORD, PAD, UNKNOWN, scored_words, tokenizer
+from keras_vscap.text import END, FIRST_WORD, PAD, UNKNOWN, as_text, scored_words, tokenizer
 from keras_vscap.text.spelling import Speller, as_strings
 from keras_vscap.text.tokens import NO_CLOSING, Token, as_bytes
 from keras_vscap.text.word_counts import WordCounts
@@ -130,7 +130,7 @@ class Vocabulary:
         return Speller(self.tokens, self.closing)
 
     def decode(self, tokens: tf.Tensor | np.ndarray) -> list[str]:
-        return [row[row > 0].tobytes().decode() for row in self.spell(tf.cast(tokens, tf.int32)).numpy()]
+        return list(map(as_text, self.spell(tf.cast(tokens, tf.int32)).numpy()))
 
     def word_ids(self, tokens: np.ndarray) -> np.ndarray:
         """From token ids [..., length] to an id for each word that the scorer would see, and the end token.
