@@ -47,6 +47,9 @@ class Decoder(Protocol):
     def tag_logits(self, notes: Notes) -> tf.Tensor | None:
         """The next word's part of speech, for models that predict it."""
 
+    def confidence(self, features: Features, tokens: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+        """From 0 to 1, for captions [images, n_best, steps] with these log-probabilities [images, n_best]."""
+
 
 def decode_step(
     decoder: Decoder, context: Context, rows: Rows, words: tf.Tensor, styles: tf.Tensor, states: Sequence[State]

@@ -8,6 +8,7 @@ from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
 MAX_BEAM = 256
+UNSURE = 0.2  # a caption with less confidence is marked, unless the user sets another threshold
 # The defaults when a style is asked for. Otherwise beams favour ending before a second clause, or repeat the first.
 STYLED: dict[str, Any] = {"length_penalty": 1.0, "no_repeat_ngram": 3}
 
@@ -65,3 +66,4 @@ class Candidate(NamedTuple):
     text: str
     score: float | None = None  # the caption's log-probability, where the model gives one
     tags: tuple[str, ...] = ()  # each word's part of speech, where the model gives them
+    confidence: float | None = None  # from 0 to 1; only an export from before there was any has none

@@ -27,7 +27,7 @@ class Search:
     def __call__(
         self, features: Features, options: DecodingOptions, seed: tf.Tensor | None = None, *, notes: bool = False
     ) -> Found:
-        """Decodes in the graph: `tokens` [images, n_best, steps] and `scores` [images, n_best].
+        """Decodes in the graph: `tokens` [images, n_best, steps] and `scores` and `confidence` [images, n_best].
 
         With `notes`, also each word's `attention` and `tags` where the model has them, and the `word_count`.
         `features` may bring each image's `style` id and `attributes`.
@@ -41,11 +41,13 @@ class Search:
         else:
             found = beam_search(decoder, context, style, options)
         results = found._asdict()
-        if not notes and not options.sample:
-            return results
-        forced = teacher_force(decoder, context, found.tokens, styles)
+        if notes or options.sample:
+            forced = teacher_force(decoder, context, found.tokens, styles)
         if options.sample:
             results["scores"] = forced.log_probabilities(found.tokens)
+        results["confidence"] = decoder.confidence(features, found.tokens, results["scores"])
+        if not notes:
+            return results
 
         rows = tf.reshape(found.tokens, [-1, found.tokens.shape[2]])
         starts = tf.reshape(decoder.schema.vocabulary.word_starts(rows), tf.shape(found.tokens))
@@ -67,8 +69,12 @@ class Search:
 
         def candidate(place: tuple[int, int]) -> Candidate:
             tags = found["tags"][place][: found["word_count"][place]] if "tags" in found else []
-            score = float(found["scores"][place])
-            return Candidate(as_text(found["text"][place]), score, tuple(schema.tags[tag] for tag in tags))
+            return Candidate(
+                text=as_text(found["text"][place]),
+                score=float(found["scores"][place]),
+                tags=tuple(schema.tags[tag] for tag in tags),
+                confidence=float(found["confidence"][place]),
+            )
 
         return [
             [candidate((image, rank)) for rank, score in enumerate(row) if rank == 0 or score > NEVER / 2]

@@ -28,6 +28,7 @@ def write_onnx(plan: Plan, path: Path) -> None:
         custom_rewriter=[_split_gemms],
     )
     _store_captured_tensors(model, function)
+    model.graph.output.sort(key=lambda output: output.name != "text")  # apps read it as output 0
     onnx.save(model, path)
     if plan.weights == "int8":
         import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(

@@ -80,14 +80,15 @@ class Plan:
     def single_call(self) -> Traced:
         """The whole job for one image, with fixed shapes: what TFLite and ONNX files hold."""
 
-        def text_of(features: Features) -> Outputs:
-            tokens = self.model.search(features, self.options)["tokens"]
-            return {"text": self.model.schema.vocabulary.spell(tokens[:, 0])}
+        def caption(features: Features) -> Outputs:
+            found = self.model.search(features, self.options)
+            text = self.model.schema.vocabulary.spell(found["tokens"][:, 0])
+            return {"text": text, "confidence": tf.reshape(found["confidence"], [1])}
 
         if (encoder := self.encoder) is not None:
             image = tf.TensorSpec([1, encoder.image_size, encoder.image_size, 3], tf.uint8, "image")
-            return traced(lambda image: text_of(encoder.features(image)), image)
-        return traced(lambda regions, mask: text_of({"regions": regions, "mask": mask}), *self.feature_specs(1))
+            return traced(lambda image: caption(encoder.features(image)), image)
+        return traced(lambda regions, mask: caption({"regions": regions, "mask": mask}), *self.feature_specs(1))
 
 
 def traced(function: Callable[..., object], *inputs: tf.TensorSpec) -> Traced:

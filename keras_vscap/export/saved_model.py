@@ -86,7 +86,11 @@ def _photo_signatures(plan: Plan, encoder: ImageEncoder) -> dict[str, Traced]:
 
 def _best(plan: Plan, features: Features) -> Outputs:
     found = plan.model.search(features, plan.options)
-    return {"caption": _text(plan, found["tokens"][:, 0]), "score": found["scores"][:, 0]}
+    return {
+        "caption": _text(plan, found["tokens"][:, 0]),
+        "score": found["scores"][:, 0],
+        "confidence": found["confidence"][:, 0],
+    }
 
 
 def _n_best(plan: Plan, features: Features) -> Outputs:
@@ -96,6 +100,7 @@ def _n_best(plan: Plan, features: Features) -> Outputs:
     return {
         "captions": tf.where(found["scores"] > NEVER / 2, tf.reshape(captions, [-1, width]), ""),
         "scores": found["scores"],
+        "confidences": found["confidence"],
     }
 
 
@@ -107,6 +112,7 @@ def _explained(plan: Plan, features: Features) -> Outputs:
     probabilities, likeliest = tf.math.top_k(attributes, min(TOP_ATTRIBUTES, attributes.shape[1]))
     outputs = {
         "caption": _text(plan, tokens),
+        "confidence": found["confidence"][:, 0],
         "words": schema.vocabulary.word_texts(tokens),  # [batch, steps]
         "attributes": tf.gather(plan.model.attribute_words, likeliest),
         "attribute_probabilities": probabilities,

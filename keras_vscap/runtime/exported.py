@@ -1,7 +1,7 @@
 """What the three runtimes share."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_vscap.decoding.options import Candidate
 from keras_vscap.runtime.base import PhotoCaptioner
+from keras_vscap.text import as_text
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.photos import Photo, load_photo
@@ -43,7 +44,7 @@ class ExportedCaptioner(PhotoCaptioner):
         """Loads the model, and returns the JSON that describes it."""
         raise NotImplementedError
 
-    def run(self, **inputs: np.ndarray) -> str:
+    def run(self, **inputs: np.ndarray) -> Candidate:
         """The caption of a batch of one."""
         raise NotImplementedError
 
@@ -55,7 +56,7 @@ class ExportedCaptioner(PhotoCaptioner):
             except InputError as error:
                 yield error
             else:
-                yield [Candidate(self.run(image=pixels[None]))]
+                yield [self.run(image=pixels[None])]
 
     def caption_features(self, regions: np.ndarray, mask: np.ndarray | None = None, **options: object) -> list[str]:
         """For a decoder-only export: `regions` is [images, regions, size], and `mask` [images, regions]."""
@@ -66,7 +67,7 @@ class ExportedCaptioner(PhotoCaptioner):
         missing = (0, count - regions.shape[1])
         mask = np.pad(np.ones(regions.shape[:2], bool) if mask is None else mask, [(0, 0), missing])
         regions = np.pad(regions.astype(np.float32), [(0, 0), missing, (0, 0)])
-        return [self.run(regions=one[None], mask=kept[None]) for one, kept in zip(regions, mask, strict=True)]
+        return [self.run(regions=one[None], mask=kept[None]).text for one, kept in zip(regions, mask, strict=True)]
 
     def caption_split(self, manifest: Manifest, split: str, **options: object) -> dict[str, str]:
         if self.description["input"] == "image":
@@ -88,6 +89,12 @@ class ExportedCaptioner(PhotoCaptioner):
             raise InputError(
                 f"{self.source} was exported with {changed[0]}={fixed.get(changed[0])}. Export it again to change that."
             )
+
+
+def read_candidate(outputs: Mapping[str, np.ndarray]) -> Candidate:
+    """From the outputs of a TFLite or ONNX file."""
+    confidence = outputs["confidence"].item() if "confidence" in outputs else None
+    return Candidate(as_text(outputs["text"]), confidence=confidence)
 
 
 def file_start(path: Path) -> bytes:

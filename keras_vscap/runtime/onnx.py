@@ -6,8 +6,8 @@ from types import ModuleType
 
 import numpy as np
 
-from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start
-from keras_vscap.text import as_text
+from keras_vscap.decoding.options import Candidate
+from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start, read_candidate
 from keras_vscap.utils.extras import import_extra
 
 PRODUCER = "keras-vscap"  # a file names it in its first bytes
@@ -29,5 +29,6 @@ class OnnxCaptioner(ExportedCaptioner):
         self._session = self.library().InferenceSession(path, providers=["CPUExecutionProvider"])
         return self._session.get_modelmeta().custom_metadata_map[DESCRIPTION_KEY]
 
-    def run(self, **inputs: np.ndarray) -> str:
-        return as_text(self._session.run(["text"], inputs)[0])
+    def run(self, **inputs: np.ndarray) -> Candidate:
+        names = [output.name for output in self._session.get_outputs()]
+        return read_candidate(dict(zip(names, self._session.run(names, inputs), strict=True)))

@@ -59,8 +59,8 @@ class SavedModelCaptioner(ExportedCaptioner):
             raise BatchFailed(f"The model failed with {type(error).__name__}.") from error
         return {name: values.numpy() for name, values in outputs.items()}
 
-    def run(self, **inputs: np.ndarray) -> str:
-        return self.predict("serving_default", inputs)["caption"][0].decode()
+    def run(self, **inputs: np.ndarray) -> Candidate:
+        return _candidate(self.predict("serving_default", inputs), 0)
 
     def candidates(self, photos: Sequence[Photo], **options: object) -> Iterator[list[Candidate] | InputError]:
         style = options.pop("style", None) if self.description["styles"] else None
@@ -91,13 +91,17 @@ def served_candidates(
 
 def _read_outputs(outputs: Outputs, photos: Sequence[Photo]) -> list[list[Candidate] | InputError]:
     try:
-        rows = zip(photos, outputs["caption"], outputs["score"], outputs["error"], strict=True)
         return [
-            _failure(photo, why.decode()) if why else [Candidate(caption.decode(), float(score))]
-            for photo, caption, score, why in rows
+            _failure(photo, why.decode()) if why else [_candidate(outputs, row)]
+            for row, (photo, why) in enumerate(zip(photos, outputs["error"], strict=True))
         ]
-    except (KeyError, ValueError, TypeError, AttributeError) as error:
+    except (LookupError, ValueError, TypeError, AttributeError) as error:
         raise InputError("The answer is not a keras-vscap export's. Check the server's model.") from error
+
+
+def _candidate(outputs: Outputs, row: int) -> Candidate:
+    confidence = float(outputs["confidence"][row]) if "confidence" in outputs else None
+    return Candidate(outputs["caption"][row].decode(), float(outputs["score"][row]), confidence=confidence)
 
 
 def _failure(photo: Photo, why: str) -> InputError:

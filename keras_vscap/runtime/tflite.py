@@ -6,8 +6,8 @@ from types import ModuleType
 
 import numpy as np
 
-from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start
-from keras_vscap.text import as_text
+from keras_vscap.decoding.options import Candidate
+from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start, read_candidate
 
 MAX_THREADS = 4  # more only wait for each other
 
@@ -33,5 +33,5 @@ class TFLiteCaptioner(ExportedCaptioner):
         (description,) = (entry for entry in entries if entry.Name().decode() == DESCRIPTION_KEY)
         return model.Buffers(description.Buffer()).DataAsNumpy().tobytes()
 
-    def run(self, **inputs: np.ndarray) -> str:
-        return as_text(self._runner(**inputs)["text"])
+    def run(self, **inputs: np.ndarray) -> Candidate:
+        return read_candidate(self._runner(**inputs))

@@ -32,12 +32,14 @@ from tfrecords_tools.photos import load_photo
 def run_tflite(path, image):
     interpreter = Interpreter(str(path))
     assert not [op for op in interpreter._get_ops_details() if op["op_name"].startswith("Flex")]
-    return interpreter.get_signature_runner("serving_default")(image=image)["text"]
+    named = interpreter.get_signature_runner("serving_default")(image=image)
+    assert [output["dtype"] for output in interpreter.get_output_details()] == [np.uint8, np.float32]
+    return named["text"], named["confidence"]
 
 
 def run_onnx(path, image):
     onnx.checker.check_model(path, full_check=True)
-    return onnxruntime.InferenceSession(path).run(["text"], {"image": image})[0]
+    return onnxruntime.InferenceSession(path).run(None, {"image": image})
 
 
 @pytest.mark.parametrize(
@@ -48,8 +50,11 @@ def test_one_call_turns_pixels_into_the_models_caption(model, photos, data, tmp_
     path = tmp_path / f"model.{format}"
     model.export(path, format, quantize=quantize, check=photos[:4])
     expected = model.caption(photos)
-    text = {"tflite": run_tflite, "onnx": run_onnx}[format](path, load_photo(photos[0], 224)[None])
+    text, confidence = {"tflite": run_tflite, "onnx": run_onnx}[format](path, load_photo(photos[0], 224)[None])
     assert text.dtype == np.uint8 and bytes(text[text > 0]).decode() == expected[0]
+    assert confidence.dtype == np.float32 and confidence.shape == (1,)
+    ((ours,),), ((theirs,),) = model.candidates(photos[:1]), keras_vscap.load_model(path).candidates(photos[:1])
+    assert theirs.confidence == confidence[0] == pytest.approx(ours.confidence, abs=0.1 if quantize else 0.01)
     assert sorted(keras_vscap.evaluate(path, data, meteor=False).results.values()) == sorted(expected)
     assert keras_vscap.inspect(path)["weights"] == (quantize or "float32")
     assert str(tmp_path.parent) not in json.dumps(keras_vscap.inspect(path))
