@@ -1,6 +1,7 @@
 """What to ask of a captioner, and what comes back. Loads without TensorFlow."""
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +9,8 @@ from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
 MAX_BEAM = 256
+MAX_BANNED, MAX_INCLUDED = 500, 5
+MAX_PHRASE, MAX_PREFIX = 50, 250  # characters
 UNSURE = 0.2  # a caption with less confidence is marked, unless the user sets another threshold
 # The defaults when a style is asked for. Otherwise beams favour ending before a second clause, or repeat the first.
 STYLED: dict[str, Any] = {"length_penalty": 1.0, "no_repeat_ngram": 3}
@@ -30,10 +33,14 @@ class DecodingOptions(Settings):
         top_k: Samples among so many of the likeliest tokens. 0 is all of them.
         top_p: Samples among the likeliest tokens that have this much probability together.
         seed: Makes samples repeatable.
+        ban: Words or phrases that no caption has, in any case. A lone string is one of them.
+        include: Words or phrases that every caption has. It takes a search, so not `sample`.
+        prefix: The words that every caption starts with.
 
     Example:
         ```python
         model.caption(["dog.jpg"], sample=True, top_p=0.9, seed=0)
+        model.caption(["dog.jpg"], ban=["man", "woman"], include="beach", prefix="A photo of")
         ```
     """
 
@@ -49,17 +56,64 @@ class DecodingOptions(Settings):
     top_k: int = bounded(0)
     top_p: float = bounded(1.0, 0, 1)
     seed: int | None = bounded(None, 0, 2**31 - 1)
+    ban: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    prefix: str = ""
 
     def __post_init__(self) -> None:
+        for name, most in (("ban", MAX_BANNED), ("include", MAX_INCLUDED)):
+            object.__setattr__(self, name, _phrases(name, getattr(self, name), most))
+        object.__setattr__(self, "prefix", _tidy("prefix", "" if self.prefix is None else self.prefix, MAX_PREFIX))
         super().__post_init__()
         if self.max_length is not None and self.min_length > self.max_length:
             raise InputError(f"min_length {self.min_length} is above max_length {self.max_length}.")
         if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
             raise InputError("temperature, top_k and top_p shape sampling. Turn `sample` on to use them.")
+        if self.steers:
+            self._check_steering()
+
+    @property
+    def steers(self) -> bool:
+        return bool(self.ban or self.include or self.prefix)
+
+    def _check_steering(self) -> None:
+        from keras_vscap.decoding.phrases import says, whole  # its patterns take a while to compile
+
+        if self.sample and self.include:
+            raise InputError(
+                "include searches for the word's best place, which sampling cannot. Leave one of them out."
+            )
+        if blank := [phrase for phrase in (*self.ban, *self.include) if whole(phrase).isspace()]:
+            raise InputError(f"ban and include take words, and {blank[0]!r} has none.")
+        for banned in self.ban:
+            for wanted in (*self.include, self.prefix):
+                if says(wanted, banned):
+                    raise InputError(f"{banned!r} is banned, so no caption can have {wanted!r}. Leave one of them out.")
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         return super().of({**STYLED, **values} if values.get("style") else values)
+
+
+def _phrases(name: str, given: object, most: int) -> tuple[str, ...]:
+    """Sorted, so that the same request is traced once and matches an export's."""
+    if given is None:
+        return ()
+    phrases = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    if len(phrases) > most:
+        raise InputError(f"{name} takes at most {most} words or phrases, not {len(phrases)}.")
+    return tuple(sorted({_tidy(name, phrase, MAX_PHRASE) for phrase in phrases}))
+
+
+def _tidy(name: str, text: object, longest: int) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"{name} takes text, not {text!r}.")
+    if len(text) > longest:
+        raise InputError(f"{name} takes text of at most {longest} characters, and {text[:20]!r}… has {len(text)}.")
+    tidy = " ".join(unicodedata.normalize("NFC", text).split())
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in tidy):
+        raise InputError(f"{name} takes text, and {text!r} has a control character or a byte that is not UTF-8.")
+    return tidy
 
 
 class Candidate(NamedTuple):

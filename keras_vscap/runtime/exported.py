@@ -7,7 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
-from keras_vscap.decoding.options import Candidate
+from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.runtime.base import PhotoCaptioner
 from keras_vscap.text import as_text
 from tfrecords_tools.errors import InputError
@@ -84,11 +84,11 @@ class ExportedCaptioner(PhotoCaptioner):
     def check_request(self, kind: str, options: dict[str, object]) -> None:
         if self.description["input"] != kind:
             raise InputError(f"{self.source} was exported to take {self.description['input']} input, not {kind}.")
-        fixed = self.description["decoding"]
-        if changed := [name for name, value in options.items() if fixed.get(name) != value]:
-            raise InputError(
-                f"{self.source} was exported with {changed[0]}={fixed.get(changed[0])}. Export it again to change that."
-            )
+        fixed, asked = DecodingOptions.among(self.description["decoding"]), DecodingOptions.of(options)
+        for name in options:
+            if (value := getattr(fixed, name)) != getattr(asked, name):
+                shown = f"no {name}" if value in ((), "") else f"{name}={value}"
+                raise InputError(f"{self.source} was exported with {shown}. Export it again to change that.")
 
 
 def read_candidate(outputs: Mapping[str, np.ndarray]) -> Candidate:

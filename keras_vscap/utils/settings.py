@@ -63,7 +63,7 @@ def check_names(given: Iterable[str], known: list[str]) -> None:
 
 
 def _parse(value: Any, kind: Any) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or get_origin(kind) is tuple:
         return value
     text = value.strip().lower()
     if get_origin(kind) is Literal:
@@ -79,6 +79,8 @@ def _parse(value: Any, kind: Any) -> Any:
 def _fits(value: Any, kind: Any) -> bool:
     if get_origin(kind) is Literal:
         return value in get_args(kind)
+    if get_origin(kind) is tuple:
+        return isinstance(value, tuple) and all(_fits(item, get_args(kind)[0]) for item in value)
     if get_args(kind):
         return any(_fits(value, option) for option in get_args(kind))
     if isinstance(value, bool):
