@@ -6,12 +6,12 @@ import keras
 import numpy as np
 from safetensors import safe_open
 
-from keras_vscap.vision.weights import WEIGHTS_NAME, Pretrained
+from keras_vscap.vision.weights import Pretrained
 
 
 class TorchWeights:
     def __init__(self, pretrained: Pretrained, prefix: str = "") -> None:
-        self._file = safe_open(pretrained.folder / WEIGHTS_NAME, framework="numpy")
+        self._file = safe_open(pretrained.weights, framework="numpy")
         self._prefix, self._names = prefix, set(self._file.keys())
 
     def __getitem__(self, name: str) -> np.ndarray:

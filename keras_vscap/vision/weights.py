@@ -4,23 +4,65 @@ import errno
 import hashlib
 import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, BinaryIO, NamedTuple
 
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import replacing
 
 CONFIG_NAME, PREPROCESSOR_NAME, WEIGHTS_NAME = "config.json", "preprocessor_config.json", "model.safetensors"
 HUB_SCHEME = "hf://"
+IMAGE_TOWER, TEXT_TOWER = "vision_model", "text_model"  # how the names of SigLIP's tensors start
+CHUNK_BYTES = 2**24
 
-# name -> repository and revision. Revisions are fixed so that a name always means the same features.
+
+class HubModel(NamedTuple):
+    """The revision is fixed so that a name always means the same features."""
+
+    repository: str
+    revision: str | None = None
+    checksum: str = ""  # of the whole weights file
+    towers: Mapping[str, str] = {}  # the checksum of each part that can be downloaded alone
+
+
 HUB_MODELS = {
-    "dinov2-small": ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
-    "siglip-base": ("google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"),
-    "siglip2-base": ("google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"),
-    "resnet50": ("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
-    "detr-resnet50": ("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"),
+    "dinov2-small": HubModel(
+        repository="facebook/dinov2-small",
+        revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        checksum="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
+    "siglip-base": HubModel(
+        repository="google/siglip-base-patch16-224",
+        revision="7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        checksum="2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        towers={
+            IMAGE_TOWER: "0bcac20ea6bb5e64f6ce20416075900cab6525258d82b636ca7f52e8f2e07a85",
+            TEXT_TOWER: "14411f12c0d2cb68272fb38d98c3d53741b8101565f4cc739e7476b345805e90",
+        },
+    ),
+    "siglip2-base": HubModel(
+        repository="google/siglip2-base-patch16-224",
+        revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        checksum="612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        towers={
+            IMAGE_TOWER: "fd50e27040d400ab07dec33a7c20ca79473a86bd7c6a2816774bd90120838c25",
+            TEXT_TOWER: "ca4408160ff120ed2babca7f782df191512c68649896c12966bc99044399e297",
+        },
+    ),
+    "resnet50": HubModel(
+        repository="timm/resnet50.a1_in1k",
+        revision="767268603ca0cb0bfe326fa87277f19c419566ef",
+        checksum="773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    ),
+    "detr-resnet50": HubModel(
+        repository="facebook/detr-resnet-50",
+        revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+        checksum="830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+    ),
 }
 
 
@@ -34,18 +76,22 @@ class Pretrained:
     revision: str | None
     folder: Path
     config: dict[str, Any]
-    checksum: str
+    checksum: str  # of the whole weights file, even where `weights` is one tower of it
+    weights: Path
 
     @classmethod
-    def find(cls, name: str, revision: str | None = None) -> "Pretrained":
+    def find(cls, name: str, revision: str | None = None, *, tower: str = IMAGE_TOWER) -> "Pretrained":
+        """Of a model in `HUB_MODELS` that has several towers, only `tower` is downloaded."""
         if name in HUB_MODELS or name.startswith(HUB_SCHEME):
-            repository, pinned = HUB_MODELS.get(name, (name.removeprefix(HUB_SCHEME), None))
-            folder = _download(repository, CONFIG_NAME, revision or pinned).parent
+            hub = HUB_MODELS.get(name) or HubModel(name.removeprefix(HUB_SCHEME))
+            folder = download(hub.repository, CONFIG_NAME, revision or hub.revision).parent
             revision, config = folder.name, _read_config(folder)  # the cache names each folder after its commit
-            _download(repository, WEIGHTS_NAME, revision)
-            if not pinned and "model_type" in config:
+            if revision == hub.revision and tower in hub.towers and not (folder / WEIGHTS_NAME).is_file():
+                return cls(name, revision, folder, config, hub.checksum, _download_tower(hub, tower, folder))
+            download(hub.repository, WEIGHTS_NAME, revision)
+            if not hub.revision and "model_type" in config:
                 with suppress(InputError):  # not every model has one
-                    _download(repository, PREPROCESSOR_NAME, revision)
+                    download(hub.repository, PREPROCESSOR_NAME, revision)
         elif all((Path(name) / file).is_file() for file in (CONFIG_NAME, WEIGHTS_NAME)):
             folder = Path(name).resolve()
             name, revision, config = str(folder), None, _read_config(folder)
@@ -54,9 +100,12 @@ class Pretrained:
                 f"{name!r} is not one of {', '.join(HUB_MODELS)}, nor {HUB_SCHEME}OWNER/NAME, nor a KerasHub preset, "
                 f"nor a folder with {CONFIG_NAME} and {WEIGHTS_NAME}."
             )
-        with (folder / WEIGHTS_NAME).open("rb") as weights:
-            checksum = hashlib.file_digest(weights, "sha256").hexdigest()
-        return cls(name, revision, folder, config, checksum)
+        return cls(name, revision, folder, config, checksum_of(folder / WEIGHTS_NAME), folder / WEIGHTS_NAME)
+
+
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
@@ -69,18 +118,63 @@ def _read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def _download(repository: str, file: str, revision: str | None) -> Path:
+def download(repository: str, file: str, revision: str | None) -> Path:
     """With a full revision, a cached file is found without the network."""
+    with _hub_client(repository, file) as client:
+        return Path(client.hf_hub_download(repository, file, revision=revision))
+
+
+def _download_tower(hub: HubModel, tower: str, folder: Path) -> Path:
+    """Fetches one range of the weights file, and keeps it as a safetensors file in the hub's cache."""
+    path = folder / f"{tower}.safetensors"
+    if path.is_file() and checksum_of(path) == hub.towers[tower]:
+        return path
+    remote = f"{hub.repository}@{hub.revision}/{WEIGHTS_NAME}"
+    with _hub_client(hub.repository, WEIGHTS_NAME) as client, replacing(path) as draft:
+        with client.HfFileSystem().open(remote, cache_type="none") as source, draft.open("wb") as target:
+            copy_tensors(source, target, prefix=f"{tower}.")
+        if checksum_of(draft) != hub.towers[tower]:
+            raise InputError(
+                f"What came of {hub.repository} has the wrong checksum. Try again, or get the whole file: "
+                f"hf download {hub.repository} {WEIGHTS_NAME} --revision {hub.revision}"
+            )
+    return path
+
+
+def copy_tensors(source: BinaryIO, target: BinaryIO, *, prefix: str) -> None:
+    """From one safetensors file to another. The format sorts tensors by name, so those of a prefix are one range."""
+    from tqdm import tqdm
+
+    header_size = int.from_bytes(source.read(8), "little")
+    tensors = {name: entry for name, entry in json.loads(source.read(header_size)).items() if name.startswith(prefix)}
+    start, *_, stop = sorted(offset for entry in tensors.values() for offset in entry["data_offsets"])
+    for entry in tensors.values():
+        entry["data_offsets"] = [offset - start for offset in entry["data_offsets"]]
+    header = json.dumps(tensors, sort_keys=True).encode()
+    header += b" " * (-len(header) % 8)  # aligns the tensors
+    target.write(len(header).to_bytes(8, "little") + header)
+
+    source.seek(8 + header_size + start)
+    with tqdm(desc="Downloading", total=stop - start, unit="B", unit_scale=True, disable=None) as progress:
+        for offset in range(start, stop, CHUNK_BYTES):
+            progress.update(target.write(source.read(min(CHUNK_BYTES, stop - offset))))
+
+
+@contextmanager
+def _hub_client(repository: str, file: str) -> Iterator[ModuleType]:
+    """The hub's library, with its failures as clear errors."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import constants, hf_hub_download
+    import huggingface_hub
 
     try:
-        return Path(hf_hub_download(repository, file, revision=revision))
+        yield huggingface_hub
+    except InputError:
+        raise
     except Exception as error:  # the client's errors share no base class
         if isinstance(error, OSError) and (error.filename or error.errno in (errno.ENOSPC, errno.EDQUOT)):
             raise InputError(
-                f"Cannot keep {repository} in the cache folder {constants.HF_HUB_CACHE}: {error.strerror}. "
-                "Set HF_HUB_CACHE to a folder that can be written, and has room."
+                f"Cannot keep {repository} in the cache folder {huggingface_hub.constants.HF_HUB_CACHE}: "
+                f"{error.strerror}. Set HF_HUB_CACHE to a folder that can be written, and has room."
             ) from error
         raise InputError(
             f"Cannot download {repository}'s {file} from the model hub ({type(error).__name__}). Check the connection "
