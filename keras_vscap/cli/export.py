@@ -1,6 +1,8 @@
 """Write a model as one file that turns a photo into a sentence."""
 
 import argparse
+import shlex
+import sys
 
 from keras_vscap.cli.options import (
     add_backbone_argument,
@@ -14,9 +16,13 @@ from tfrecords_tools.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a run folder, a .keras file or a shipped one's name")
-    parser.add_argument("--format", required=True, choices=FORMATS, help="savedmodel is for TF Serving")
-    parser.add_argument("--out", required=True, metavar="PATH", help="a file; for savedmodel, a folder of versions")
-    parser.add_argument("--quantize", choices=("int8", "float16"), help="smaller weights; float16 is for tflite only")
+    parser.add_argument(
+        "--format", required=True, choices=FORMATS, help="savedmodel is for TF Serving, and web is a page"
+    )
+    parser.add_argument("--out", required=True, metavar="PATH", help="a file; for savedmodel and web, a folder")
+    parser.add_argument(
+        "--quantize", choices=("int8", "float16", "float32"), help="the weights' type (float32; for web, int8)"
+    )
     parser.add_argument("--decoder-only", action="store_true", help="take features in place of a photo")
     parser.add_argument("--check", nargs="+", default=[], metavar="PHOTO_OR_DIR", help="photos to check the export on")
     add_overwrite_argument(parser)
@@ -41,3 +47,6 @@ def run(arguments: argparse.Namespace) -> None:
         overwrite=arguments.overwrite,
         **options,
     )
+    if arguments.format == "web":
+        command = shlex.join(["python", "-m", "http.server", "--bind", "127.0.0.1", "--directory", arguments.out])
+        print(f"To try it, run `{command}` and open http://127.0.0.1:8000.", file=sys.stderr)

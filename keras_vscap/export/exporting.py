@@ -14,6 +14,7 @@ from keras_vscap.export.plan import Exportable, Plan
 from keras_vscap.export.probes import probe_photos
 from keras_vscap.export.saved_model import write_saved_model
 from keras_vscap.export.tflite import write_tflite
+from keras_vscap.export.web import Site
 from keras_vscap.runtime import RUNTIMES
 from keras_vscap.runtime.model_file import files_of
 from keras_vscap.runtime.saved_model import versions
@@ -57,10 +58,12 @@ def export(
 
     Args:
         model: A captioner that writes word by word.
-        filepath: The file. For a SavedModel, the folder that gains the next numbered version.
-        format: `"savedmodel"` (or Keras's `"tf_saved_model"`), `"tflite"` (or `"litert"`), or `"onnx"`.
+        filepath: The file. For a SavedModel, the folder that gains the next numbered version. For the web,
+            the folder to serve.
+        format: `"savedmodel"` (or Keras's `"tf_saved_model"`), `"tflite"` (or `"litert"`), `"onnx"` or `"web"`.
         verbose: Whether to print the export's size, speed and agreement.
-        quantize: `"int8"` for TFLite and ONNX, or `"float16"` for TFLite.
+        quantize: `"int8"` for TFLite and ONNX, or `"float16"` for TFLite. The web has `"int8"`, unless
+            this is `"float16"` or `"float32"`.
         decoder_only: Whether to leave the backbone out, and take features in place of a photo.
         check: The photos that the export is tried on. Without any, pictures are generated.
         overwrite: Whether a file at `filepath` may be replaced. The model's own files never are.
@@ -71,32 +74,47 @@ def export(
         model.export("dog.tflite", format="litert", quantize="int8", beam=2)
         ```
     """
-    path, format, weights = Path(filepath), KERAS_NAMES.get(format, format), quantize or "float32"
-    decoding = DecodingOptions.of(options)
-    _check_request(model, format, weights, decoding)
+    path, format = Path(filepath), KERAS_NAMES.get(format, format)
+    weights, decoding = _weights(format, quantize), DecodingOptions.of(options)
+    file_format = "tflite" if format == "web" else format
+    _check_request(model, file_format, decoding)
     if format == "savedmodel":
         _check_base(path)
+    elif format == "web":
+        if decoder_only:
+            raise InputError("A web page captions photos, so it needs the backbone. Leave out --decoder-only.")
+        site = Site(path, overwrite=overwrite)
     else:
         check_outputs([path], inputs=_inputs(model, check), overwrite=overwrite)
     plan = Plan(model, None if decoder_only else model.image_encoder(), decoding, weights)
 
     # The converters write files of their own beside the export, and choose what to write by its extension.
     with tempfile.TemporaryDirectory() as folder:
-        made = Path(folder, f"model.{format}")
-        WRITERS[format](plan, made)
-        parity = check_parity(plan, RUNTIMES[format](made), check or probe_photos(PROBES))
+        made = Path(folder, f"model.{file_format}")
+        WRITERS[file_format](plan, made)
+        parity = check_parity(plan, RUNTIMES[file_format](made), check or probe_photos(PROBES))
         size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
-        path = _add_version(made, path) if format == "savedmodel" else _move(made, path, overwrite=overwrite)
+        if format == "savedmodel":
+            path = _add_version(made, path)
+        elif format == "web":
+            size = site.write(made)
+        else:
+            _move(made, path, overwrite=overwrite)
     exported = Exported(path, size, parity)
     if verbose:
         print(exported)
     return exported
 
 
-def _check_request(model: Exportable, format: str, weights: str, options: DecodingOptions) -> None:
+def _weights(format: str, quantize: str | None) -> str:
+    weights = quantize or FORMATS.get(format, ("float32",))[0]
     if weights not in FORMATS.get(format, ()):
         offered = "; ".join(f"{name} in {', '.join(types)}" for name, types in FORMATS.items())
         raise InputError(f"There is no {weights} {format} export. There are: {offered}.")
+    return weights
+
+
+def _check_request(model: Exportable, format: str, options: DecodingOptions) -> None:
     if not callable(model):
         raise InputError("An ensemble only captions. Export its members one by one.")
     if model.compute_dtype != "float32":

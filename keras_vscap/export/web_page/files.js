@@ -1,0 +1,92 @@
+/** Fetches the export's files, and keeps them in the browser's cache. Only HTTPS and localhost have that cache. */
+
+/**
+ * @typedef {object} Manifest
+ * @property {number} unsure
+ * @property {Record<string, {size: number, sha256: string}>} files
+ */
+
+const MANIFEST = "export.json";
+const LARGE = /\.(tflite|wasm)$/;
+
+/** @param {string} name */
+const urlOf = (name) => new URL(name, import.meta.url);
+/** A browser may refuse its storage, and then every visit downloads. */
+const openCache = async () => self.caches?.open("keras-vscap").catch(() => undefined);
+
+/** @returns {Promise<Manifest>} */
+export async function readManifest() {
+  return (await get(urlOf(MANIFEST))).json();
+}
+
+/**
+ * The large files. Each is kept under its hash, so it is fetched again only when an export has changed it.
+ * @param {Manifest} manifest
+ * @param {string[]} names
+ * @param {import("./captioner.js").OnProgress} onProgress
+ */
+export async function download(manifest, names, onProgress) {
+  const cache = await openCache();
+  const total = names.reduce((sum, name) => sum + manifest.files[name].size, 0);
+  let loaded = 0;
+
+  /** @param {string} name */
+  async function bytesOf(name) {
+    const { sha256 } = manifest.files[name];
+    const url = urlOf(`${name}?sha256=${sha256}`);
+    const kept = await cache?.match(url);
+    const bytes = await read(kept ?? (await get(url)), (count) => {
+      loaded += count;
+      onProgress(loaded, total);
+    });
+    if (cache && !kept) {
+      if ((await hashOf(bytes)) !== sha256) throw new Error(`${name} is damaged, or is from another export.`);
+      await cache.delete(url, { ignoreSearch: true });
+      await cache.put(url, new Response(bytes)).catch(console.warn); // a full disk need not stop this visit
+    }
+    return bytes;
+  }
+
+  return Promise.all(names.map(bytesOf));
+}
+
+/**
+ * Keeps the small files too, all or none, for offline.js to serve. Call it once the model is loaded.
+ * @returns {Promise<boolean>} Whether the page now opens offline.
+ */
+export async function keepOffline() {
+  const cache = await openCache();
+  if (!cache || !(await cache.match(urlOf("model.tflite"), { ignoreSearch: true }))) return false;
+  await navigator.serviceWorker.register(urlOf("offline.js"));
+  const names = [MANIFEST, ...Object.keys((await readManifest()).files)].filter((name) => !LARGE.test(name));
+  await cache.addAll(names.map((name) => new Request(urlOf(name), { cache: "no-cache" })));
+  await navigator.serviceWorker.ready;
+  return true;
+}
+
+/** @param {URL} url */
+async function get(url) {
+  const response = await fetch(url, { cache: "no-cache" });
+  if (!response.ok) throw new Error(`The server answered ${response.status} for ${url.pathname}.`);
+  return response;
+}
+
+/**
+ * @param {Response} response
+ * @param {(count: number) => void} onBytes
+ */
+async function read(response, onBytes) {
+  const counter = new TransformStream({
+    transform(chunk, controller) {
+      onBytes(chunk.length);
+      controller.enqueue(chunk);
+    },
+  });
+  return new Uint8Array(await new Response(response.body?.pipeThrough(counter)).arrayBuffer());
+}
+
+/** @param {BufferSource} bytes */
+async function hashOf(bytes) {
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
