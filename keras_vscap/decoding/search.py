@@ -9,10 +9,10 @@ import tensorflow as tf
 from keras_vscap.decoding.beam import Hypotheses, beam_search
 from keras_vscap.decoding.contract import Decoder, Features
 from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.decoding.found import read_candidates
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.rules import NEVER
 from keras_vscap.decoding.sampling import roll_out, sampler
-from keras_vscap.text import as_text
 
 Found = dict[str, tf.Tensor]
 
@@ -59,35 +59,25 @@ class Search:
             results[name] = tf.gather(forced.unpack(values, found.tokens), first_tokens, batch_dims=2)
         return results | {"word_count": tf.reduce_sum(starts, axis=2)}
 
+    def spelled(self, features: Features, options: DecodingOptions, seed: tf.Tensor | None = None) -> Found:
+        """Adds each caption's `text`, and whether a caption `filled` its place: all that `read_candidates` takes."""
+        schema = self._decoder.schema
+        found = self(features, options, seed, notes=bool(schema.tags))
+        text = schema.vocabulary.spell(tf.reshape(found["tokens"], [-1, found["tokens"].shape[2]]))
+        text = tf.reshape(text, [-1, options.n_best, text.shape[1]])
+        return found | {"text": text, "filled": found["scores"] > NEVER / 2}
+
     def candidates(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         """Each image's captions, the best first."""
-        schema = self._decoder.schema
         search = self._trace(replace(options, seed=None))
-        found = tf.nest.map_structure(
-            np.asarray, search(features["regions"], features["mask"], _seed(features, options))
-        )
-
-        def candidate(place: tuple[int, int]) -> Candidate:
-            tags = found["tags"][place][: found["word_count"][place]] if "tags" in found else []
-            return Candidate(
-                text=as_text(found["text"][place]),
-                score=float(found["scores"][place]),
-                tags=tuple(schema.tags[tag] for tag in tags),
-                confidence=float(found["confidence"][place]),
-            )
-
-        return [
-            [candidate((image, rank)) for rank, score in enumerate(row) if rank == 0 or score > NEVER / 2]
-            for image, row in enumerate(found["scores"])
-        ]
+        found = search(features["regions"], features["mask"], _seed(features, options))
+        return read_candidates(tf.nest.map_structure(np.asarray, found), self._decoder.schema.tags)
 
     def _trace(self, options: DecodingOptions) -> Callable[..., Found]:
         schema = self._decoder.schema
 
         def search(regions: tf.Tensor, mask: tf.Tensor, seed: tf.Tensor) -> Found:
-            found = self({"regions": regions, "mask": mask}, options, seed, notes=bool(schema.tags))
-            text = schema.vocabulary.spell(tf.reshape(found["tokens"], [-1, found["tokens"].shape[2]]))
-            return found | {"text": tf.reshape(text, [-1, options.n_best, text.shape[1]])}
+            return self.spelled({"regions": regions, "mask": mask}, options, seed)
 
         if options not in self._traced:
             schema.style_id(options.style)
