@@ -2,8 +2,10 @@
 
 from typing import Unpack
 
+from keras import ops
+
 from keras_vscap.cells.attention import AttentionQuery
-from keras_vscap.cells.base import LayerOptions, Memory, Rows, State, Step, Tensor
+from keras_vscap.cells.base import LayerOptions, Memory, Rows, State, Step, Tensor, linear
 from keras_vscap.cells.coupled import CoupledCell
 from keras_vscap.cells.semantic import AttendingCell
 
@@ -21,10 +23,14 @@ class AttendingCoupledCell(AttendingCell):
         region_size: int,
         attribute_count: int,
         attention_size: int,
+        residual: bool = False,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(coupled.state_size, [region_size, 1, attribute_count], coupled.output_size, **kwargs)
-        self.coupled = coupled
+        self.coupled, self.residual = coupled, residual
+        self.resize = None
+        if residual and units != coupled.output_size:
+            self.resize = linear(self, units, coupled.output_size, name="residual_projection")
         self.add_attention(units, attention_size)
 
     def build(self, input_shape: tuple[int | None, int]) -> None:
@@ -48,4 +54,7 @@ class AttendingCoupledCell(AttendingCell):
         attended, weights = self.attention.attend(query, state, memory, rows)
         to_context = rows.apply(self.coupled.context_input, attended)
         step = self.coupled.recur((to_context, to_structure), state, {}, rows)
-        return step._replace(notes=step.notes | {"attention": weights})
+        output = step.output
+        if self.residual:
+            output += ops.tanh(attended if self.resize is None else rows.apply(self.resize, attended))
+        return Step(output, step.state, step.notes | {"attention": weights})

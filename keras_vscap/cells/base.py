@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack
 import keras
 from keras import ops
 
+from keras_vscap.cells.products import Dense
+
 Tensor: TypeAlias = keras.KerasTensor  # or a tensor of the backend
 Memory = dict[str, Tensor]  # a cell's work on the images: each [images, ...]
 State = tuple[Tensor, ...]  # each [rows, size]; the hidden state comes first
@@ -137,7 +139,7 @@ def linear(
         self.recurrent = linear(self, units, units, name="recurrent")  # in a layer's __init__
         ```
     """
-    layer = keras.layers.Dense(outputs, use_bias=bias, dtype=owner.dtype_policy, **kwargs)
+    layer = Dense(outputs, use_bias=bias, dtype=owner.dtype_policy, **kwargs)
     with keras.name_scope(owner.name, caller=owner):  # keeps the weights' paths unique
         layer.build((None, inputs))
     return layer

@@ -8,6 +8,8 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+from keras_vscap.cells.products import as_factor
+
 WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]
 
 
@@ -24,10 +26,12 @@ class DeferredGradient:
     def __init__(self, layer: keras.layers.Dense, tokens: tf.Tensor) -> None:
         @tf.custom_gradient
         def zeros(kernel: tf.Tensor) -> WithGradient:
-            outputs = tf.zeros([tokens, layer.units], kernel.dtype)
-            return outputs, lambda upstream: tf.matmul(self.inputs, upstream, transpose_a=True)
+            def gradient(upstream: tf.Tensor) -> tf.Tensor:
+                return tf.matmul(tf.cast(self.inputs, kernel.dtype), tf.cast(upstream, kernel.dtype), transpose_a=True)
 
-        kernel = tf.cast(tf.convert_to_tensor(layer.kernel), layer.compute_dtype)
+            return tf.zeros([tokens, layer.units], layer.compute_dtype), gradient
+
+        kernel = tf.convert_to_tensor(as_factor(layer.kernel, layer.compute_dtype))
         self.zeros, self._kernel, self._layer = zeros(kernel), tf.stop_gradient(kernel), layer
         self._transposed = tf.transpose(self._kernel)  # a small product that transposes takes three times as long
 
@@ -36,10 +40,14 @@ class DeferredGradient:
 
         @tf.custom_gradient
         def product(inputs: tf.Tensor) -> WithGradient:
-            return inputs @ self._kernel, lambda upstream: upstream @ self._transposed
+            return _times(inputs, self._kernel), lambda upstream: _times(upstream, self._transposed)
 
         # Unlike +, add_n never broadcasts, so inputs with other rows fail under this name.
         outputs = tf.add_n([product(inputs), zeros], name="rows_apply_needs_a_row_for_each_caption")
         if self._layer.use_bias:
             outputs = tf.nn.bias_add(outputs, tf.cast(self._layer.bias.value, outputs.dtype))
         return self._layer.activation(outputs)
+
+
+def _times(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.cast(rows, kernel.dtype) @ kernel, rows.dtype)

@@ -48,6 +48,7 @@ class SemanticCell(AttendingCell):
         region_size: The size of each region's features.
         attribute_count: How many attribute probabilities an image has.
         attention_size: The size of the attention's queries and keys.
+        residual: Whether the output is h + tanh(the LSTM's input), so that the previous word has a short way through.
 
     Example:
         ```python
@@ -59,9 +60,16 @@ class SemanticCell(AttendingCell):
     """
 
     def __init__(
-        self, units: int, region_size: int, attribute_count: int, attention_size: int, **kwargs: Unpack[LayerOptions]
+        self,
+        units: int,
+        region_size: int,
+        attribute_count: int,
+        attention_size: int,
+        residual: bool = False,
+        **kwargs: Unpack[LayerOptions],
     ):
         super().__init__([units, units], [region_size, 1, attribute_count], units, **kwargs)
+        self.residual = residual
         self.add_attention(units, attention_size)
         self.lstm = LSTMUnit(units, dtype=self.dtype_policy, name=f"{self.name}_lstm")
         self.to_gates = self.lstm.input_layer(units)
@@ -69,7 +77,7 @@ class SemanticCell(AttendingCell):
     def recur(self, projected: AttentionQuery, state: State, memory: Memory, rows: Rows) -> Step:
         attended, weights = self.attention.attend(projected, state, memory, rows)
         state = self.lstm.step(rows.apply(self.to_gates, attended), state, rows.apply)
-        return Step(state[0], state, {"attention": weights})
+        return Step(state[0] + ops.tanh(attended) if self.residual else state[0], state, {"attention": weights})
 
 
 @keras.saving.register_keras_serializable("keras_vscap")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import Memory, Notes, Rows, SplitCell, State
@@ -35,6 +36,7 @@ class Decoder(Protocol):
 
     schema: Schema
     cells: Sequence[SplitCell]
+    hinted_ids: np.ndarray | None = None  # each attribute's token, if `context` reads an attribute's number in `hints`
 
     def context(self, features: Features, training: bool = False) -> Context: ...
 

@@ -9,7 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.layers.normalization import masked_moments, region_normalization
+from keras_vscap.cells.base import linear
+from keras_vscap.layers.normalization import Standardization, by_kind, region_normalization
 from keras_vscap.text.vocabulary import Vocabulary
 from tfrecords_tools.pipeline import Batch
 
@@ -18,25 +19,46 @@ logger = logging.getLogger(__name__)
 EPOCHS, LEARNING_RATE, DROPOUT = 2, 2.5e-3, 0.4
 DRAWN_REGIONS = 12  # a step sees these, in place of all but the whole photo
 BIAS_OFFSET = -1.5  # at first, since a word's evidence will raise its chance in a few regions
-SAMPLE_BATCHES, VALIDATION_BATCHES = 16, 32  # the sample gives the first statistics
+SAMPLE_BATCHES, VALIDATION_BATCHES = 32, 32  # the sample gives the first statistics
 LEAST_CHANCE = 1e-6  # float32 cannot tell 1 − 1e-8 from 1
 
 
 class AttributeDetector(keras.Layer):
-    """Gives p_jw, the chance that region j shows word w: [images, regions, words], and 0 for an absent region."""
+    """Gives p_jw, the chance that region j shows word w: [images, regions, words], and 0 for an absent region.
 
-    def __init__(self, feature_size: int, word_count: int, **kwargs: Any) -> None:
+    With `alike`, region 0 shares the other regions' statistics and weights.
+    """
+
+    def __init__(self, feature_size: int, word_count: int, *, alike: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})
-        self.normalize = region_normalization(self, feature_size)
-        self.evidence = keras.layers.Dense(word_count, kernel_initializer="zeros", dtype="float32", name="evidence")
-        self.evidence.build((None, feature_size))
+        if alike:
+            self.normalize = region_normalization(self, feature_size)
+        else:
+            self.normalize = Standardization(feature_size, dtype="float32", name="standardization")
+        zeros = {"bias": True, "kernel_initializer": "zeros"}
+        self.evidence = linear(self, feature_size, word_count, name="evidence", **zeros)
+        self.whole = None if alike else linear(self, feature_size, word_count, name="whole_photo_evidence", **zeros)
         self.built = True
 
     def call(self, regions: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        return _chances(self.evidence(self.normalize(regions, training=False)), present)
+        return _chances(by_kind(self.whole, self.evidence, self.normalize(regions, training=False)), present)
 
     def probabilities(self, regions: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
         return _noisy_or(self(regions, present))
+
+    def usual(self, present: tf.Tensor) -> tf.Tensor:
+        """The probabilities for images whose regions are all average: [images, words]."""
+        others = tf.reduce_sum(tf.cast(present[:, 1:], tf.float32), axis=1, keepdims=True)
+        whole, other = (tf.sigmoid(-head.bias.value) for head in (self.whole or self.evidence, self.evidence))
+        return 1 - whole * other**others
+
+    def adapt(self, whole: np.ndarray, others: np.ndarray) -> None:
+        if self.whole is not None:
+            self.normalize.adapt(whole, others)
+        else:
+            rows = np.concatenate([whole, others])
+            self.normalize.moving_mean.assign(rows.mean(axis=0))
+            self.normalize.moving_variance.assign(rows.var(axis=0))
 
 
 def _chances(logits: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
@@ -68,18 +90,22 @@ def fit_detector(
     first, size = detector.evidence.units - len(words), detector.evidence.kernel.shape[0]
     stream = iter(train.repeat(EPOCHS))
     sample = list(itertools.islice(stream, SAMPLE_BATCHES))
-    regions = np.concatenate([batch["regions"].numpy()[batch["mask"]] for batch in sample])
+    whole = np.concatenate([batch["regions"][:, 0] for batch in sample])
+    others = np.concatenate([batch["regions"].numpy()[:, 1:][batch["mask"][:, 1:]] for batch in sample])
     if not first:
-        mean, variance = masked_moments(tf.constant(regions), tf.ones(len(regions)))
-        detector.normalize.moving_mean.assign(mean)
-        detector.normalize.moving_variance.assign(variance)
+        detector.adapt(whole, others)
 
     # Each word starts as likely as it is in the sample, which leaves the few steps for what the regions show.
     counts = sum(_used(batch, words, vocabulary).sum(axis=0) for batch in sample)
-    weights = kernel, bias = [
-        keras.Variable(np.zeros((size, len(words))), dtype="float32"),
-        keras.Variable(np.log((counts + 0.5) / len(regions)) + BIAS_OFFSET, dtype="float32"),
+    heads = ({detector.whole: len(whole)} if detector.whole else {}) | {detector.evidence: len(whole) + len(others)}
+    fitted = [
+        [
+            keras.Variable(np.zeros((size, len(words))), dtype="float32"),
+            keras.Variable(np.log((counts + 0.5) / regions) + BIAS_OFFSET, dtype="float32"),
+        ]
+        for regions in heads.values()
     ]
+    weights = list(itertools.chain(*fitted))
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, EPOCHS * len(train)))
     optimizer.build(weights)
     seeds = keras.random.SeedGenerator()
@@ -89,16 +115,24 @@ def fit_detector(
     def step(regions: tf.Tensor, present: tf.Tensor, used: tf.Tensor) -> None:
         drawn, log_weights = _draw_regions(tf.shape(present)[1], seeds)
         regions = keras.random.dropout(detector.normalize(tf.gather(regions, drawn, axis=1)), DROPOUT, seed=seeds)
-        rows = tf.reshape(regions, [-1, size])
-        logits = tf.reshape(tf.nn.bias_add(rows @ kernel, bias), [tf.shape(used)[0], -1, len(words)])
-        slopes = noisy_or_gradient(used, logits + log_weights[:, None], tf.gather(present, drawn, axis=1))
-        slopes = tf.reshape(slopes, [-1, len(words)])
-        optimizer.apply([tf.matmul(rows, slopes, transpose_a=True), tf.reduce_sum(slopes, axis=0)])
+        parts = [regions[:, :1], regions[:, 1:]] if detector.whole else [regions]
+        rows = [tf.reshape(part, [-1, size]) for part in parts]
+        logits = [
+            tf.reshape(tf.nn.bias_add(part_rows @ kernel, bias), [tf.shape(part)[0], tf.shape(part)[1], len(words)])
+            for part, part_rows, (kernel, bias) in zip(parts, rows, fitted, strict=True)
+        ]
+        present = tf.gather(present, drawn, axis=1)
+        slopes = noisy_or_gradient(used, tf.concat(logits, axis=1) + log_weights[:, None], present)
+        gradients = []
+        for part_rows, own in zip(rows, tf.split(slopes, [tf.shape(part)[1] for part in parts], axis=1), strict=True):
+            own = tf.reshape(own, [-1, len(words)])
+            gradients += [tf.matmul(part_rows, own, transpose_a=True), tf.reduce_sum(own, axis=0)]
+        optimizer.apply(gradients)
 
     for batch in itertools.chain(sample, stream):
         step(batch["regions"], batch["mask"], _used(batch, words, vocabulary))
-    for whole, fitted in zip(detector.evidence.weights, weights, strict=True):
-        whole.assign(tf.concat([whole.value[..., :first], fitted.value], axis=-1))
+    for kept, new in zip(itertools.chain(*(head.weights for head in heads)), weights, strict=True):
+        kept.assign(tf.concat([kept.value[..., :first], new.value], axis=-1))
     if val is not None:
         seen, unseen = (
             precision_at_5(detector, words, vocabulary, part) for part in (sample, val.take(VALIDATION_BATCHES))

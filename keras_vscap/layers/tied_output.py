@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from keras_vscap.cells.base import linear
+from keras_vscap.cells.products import as_factor
 
 
 class TiedWords(keras.Layer):
@@ -21,5 +22,6 @@ class TiedWords(keras.Layer):
 
     def call(self, outputs: tf.Tensor) -> tf.Tensor:
         outputs = outputs if self.resize is None else self.resize(outputs)
-        vectors = tf.cast(self.embedding.embeddings.value, outputs.dtype)
-        return tf.nn.bias_add(tf.matmul(outputs, vectors, transpose_b=True), self.bias.value)
+        vectors = as_factor(self.embedding.embeddings, self.compute_dtype)
+        products = tf.matmul(tf.cast(outputs, vectors.dtype), vectors, transpose_b=True)
+        return tf.nn.bias_add(tf.cast(products, outputs.dtype), self.bias.value)

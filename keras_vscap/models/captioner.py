@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Mapping, MutableMapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
@@ -28,10 +29,12 @@ from keras_vscap.models.trainable import (
     restore_layer_states,
 )
 from keras_vscap.runtime.model_file import FORMAT_VERSION, migrate
+from keras_vscap.text import PAD
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.vocabulary import TextSettings
 from keras_vscap.training.objectives import Objective
-from keras_vscap.utils.settings import Settings, check_names, size
+from keras_vscap.utils.devices import has_bfloat16
+from keras_vscap.utils.settings import Settings, added, bounded, check_names, size
 from keras_vscap.utils.storing import is_storable
 from keras_vscap.vision.description import DEFAULT_BACKBONE, DEFAULT_GRID
 from keras_vscap.vision.regions import Grid
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
     from keras_vscap.vision.backbones import Backbone
     from keras_vscap.vision.networks import BackboneSource
 
+MIXED_GRID_DROPOUT = 0.3
 TUNED = "backbone."  # starts the names of a trained backbone's weights in a file
 
 
@@ -51,6 +55,15 @@ TUNED = "backbone."  # starts the names of a trained backbone's weights in a fil
 class CaptionerSettings(Settings):
     attributes: int = size(1000)  # the most that the detector looks for
     whole_photo: bool = True  # the image's summary also reads region 0, the whole photo, on its own
+    # The paper's way: all regions alike, by each batch's statistics. Else region 0 has statistics and weights apart.
+    batch_norm: bool = added(False, before=True)
+    # The share of training photos that show only region 0, as sentences do. At 1 the model never reads more.
+    grid_dropout: float = bounded(0.0, 0, 1)
+
+    @classmethod
+    def suited_to(cls, data: CaptionDataset) -> dict[str, float]:
+        """The defaults that depend on the data."""
+        return {"grid_dropout": {0: 1.0, 1: 0.0}.get(getattr(data, "grid_share", 1), MIXED_GRID_DROPOUT)}
 
 
 class _BackboneSlot(keras.Layer):
@@ -90,7 +103,9 @@ class Captioner(keras.Model, FeatureCaptioner):
         self.seeds = keras.random.SeedGenerator()
         self.supports_jit = False
         self._slot = _BackboneSlot()
-        self.detector = AttributeDetector(schema.feature_size, len(self.attribute_words), name="attribute_detector")
+        self.detector = AttributeDetector(
+            schema.feature_size, len(self.attribute_words), alike=self.settings.batch_norm, name="attribute_detector"
+        )
         self.detector.trainable = False
 
     @classmethod
@@ -120,6 +135,7 @@ class Captioner(keras.Model, FeatureCaptioner):
             return cls._for_pairs(data, backbone or DEFAULT_BACKBONE, grid or DEFAULT_GRID, settings)
         if backbone or grid:
             raise InputError("A prepared data set has its backbone and regions already. Choose them in `prepare`.")
+        settings = cls.Settings.suited_to(data) | settings
         model = cls(cls.schema_of(data, cls.Settings.among(settings)), **settings)
         model.adapt(data)
         return model
@@ -152,11 +168,25 @@ class Captioner(keras.Model, FeatureCaptioner):
     def attribute_words(self) -> tuple[str, ...]:
         return self.schema.attributes or attribute_words(self.schema.vocabulary, self.settings.attributes)
 
+    @cached_property
+    def attribute_ids(self) -> np.ndarray:
+        """Each attribute's token, or padding if the model has moved on to another language."""
+        return np.array([self.schema.vocabulary.ids.get(word, PAD) for word in self.attribute_words], np.int32)
+
+    def visible(self, features: Features, training: bool = False) -> Features:
+        """The features, with a mask that `grid_dropout` has been applied to."""
+        mask, share = features["mask"], self.settings.grid_dropout
+        if not share or (share < 1 and not training):
+            return features
+        images, regions = keras.ops.shape(mask)
+        is_shown = keras.random.uniform([images, 1], seed=self.seeds) >= share if share < 1 else False
+        return features | {"mask": mask & (is_shown | (tf.range(regions) == 0))}
+
     def attributes(self, features: Features) -> tf.Tensor:
         """Each attribute's probability, [images, attributes]. Features that bring their own keep them."""
         if "attributes" in features:
             return features["attributes"]
-        return tf.stop_gradient(self.detector.probabilities(features["regions"], features["mask"]))
+        return tf.stop_gradient(self.detector.probabilities(features["regions"], self.visible(features)["mask"]))
 
     def has_seen(self, entry: Entry) -> bool:
         return entry in self.seen_photos
@@ -217,6 +247,7 @@ class Captioner(keras.Model, FeatureCaptioner):
         objective: Objective | None = None,
         *,
         backbone_lr_scale: float = BACKBONE_LR_SCALE,
+        bfloat16: bool | None = None,
         **kwargs: object,
     ) -> None:
         """As in Keras, with `objective` in place of `loss` and `metrics`.
@@ -225,6 +256,8 @@ class Captioner(keras.Model, FeatureCaptioner):
             optimizer: Any Keras optimizer, or its name.
             objective: `CrossEntropy()` by default, or `SelfCritical(reward)`.
             backbone_lr_scale: A trainable backbone's learning rate, as a share of the optimizer's.
+            bfloat16: Whether a float32 model's large matrix products are in bfloat16 while it trains. By default they
+                are, on a processor that has instructions for it.
             **kwargs: Keras's `run_eagerly`, `steps_per_execution` and `auto_scale_loss`.
 
         Example:
@@ -242,7 +275,7 @@ class Captioner(keras.Model, FeatureCaptioner):
             )
         if getattr(optimizer, "dynamic_loss_scale", False):
             kwargs["auto_scale_loss"] = False
-        self._trainer = Trainer(self, objective, backbone_lr_scale)
+        self._trainer = Trainer(self, objective, backbone_lr_scale, has_bfloat16() if bfloat16 is None else bfloat16)
         super().compile(optimizer, **kwargs | {"jit_compile": False})
 
     def fit(self, x: object = None, y: object = None, *args: object, **kwargs: Any) -> keras.callbacks.History:
@@ -370,8 +403,8 @@ class Captioner(keras.Model, FeatureCaptioner):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = migrate(config)
-        schema = Schema.from_config(config["schema"])
-        model = cls(schema, name=config["name"], dtype=config.get("dtype"), **config["settings"])
+        schema, settings = Schema.from_config(config["schema"]), cls.Settings.as_stored(config["settings"])
+        model = cls(schema, name=config["name"], dtype=config.get("dtype"), **settings)
         model.seen_photos = SeenPhotos(config["seen_photos"])
         return model
 
@@ -385,6 +418,7 @@ class Captioner(keras.Model, FeatureCaptioner):
         return super().get_compile_config() | {
             "objective": keras.saving.serialize_keras_object(objective) if is_stored else "code",
             "backbone_lr_scale": self._trainer.backbone_lr_scale,
+            "bfloat16": None if self._trainer.has_bfloat16_products else False,
             "decoder_layers": layer_states(self._decoder_layers()),
             "backbone_layers": self.tuned_variables() and layer_states(self.backbone._flatten_layers()),
             "is_optimizer_built": getattr(self.optimizer, "built", False),

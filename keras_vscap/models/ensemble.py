@@ -41,6 +41,8 @@ class _Members(SplitCell):
 class Ensemble(FeatureCaptioner):
     """A decoder with no weights of its own. Members may be of different families, and each has its own detector."""
 
+    hinted_ids = None
+
     def __init__(self, members: Sequence[object], names: Sequence[object]) -> None:
         self._members = list(map(_member, members, names))
         self.schema = _shared_schema(self._members, names)

@@ -47,12 +47,12 @@ class VSCRUR(AttentionCaptioner):
         settings = self.settings
         coupled = add_coupled_cell(self, settings, word_size=settings.embedding_size)
         sizes = (settings.hidden_size, region_size, len(self.attribute_words), settings.attention_size)
-        cell = AttendingCoupledCell(coupled, *sizes, dtype=self.dtype_policy, name="attending_coupled_cell")
+        cell = AttendingCoupledCell(coupled, *sizes, settings.residual, dtype=self.dtype_policy, name="attending_coupled_cell")
         cell.build((None, input_size + coupled.structure_inputs))
         return cell
 
     def feed(self, level: int, reading: Reading, training: bool = False) -> tf.Tensor:
         inputs = super().feed(level, reading, training)
-        if level < len(self.cells) - 1:
+        if level != self.attending_level:
             return inputs
         return coupled_input(self, inputs, self.embed(reading.words, training), reading.styles)

@@ -1,24 +1,29 @@
 """The Visual-Semantic LSTM (Li and Chen, IJCAI 2018)."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from keras_vscap.cells.attribute_gate import AttributeGate, evidence, uncertain
 from keras_vscap.cells.base import State, linear
 from keras_vscap.cells.semantic import AttendingCell, AttentionOnlyCell, SemanticCell
 from keras_vscap.cells.visual import VisualCell
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
-from keras_vscap.layers.normalization import region_normalization
+from keras_vscap.layers.normalization import by_kind, region_normalization
 from keras_vscap.layers.pooling import masked_mean
 from keras_vscap.models.captioner import CaptionerSettings
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.utils.settings import size
+from keras_vscap.text import END, PAD
+from keras_vscap.utils.settings import added, size
 
 WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates
+ATTRIBUTE_GAIN, CERTAIN_INPUT = 3.0, 8.0  # few attributes are far from 0, so these bring them to the regions' scale
 STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
 
 
@@ -28,6 +33,9 @@ class AttentionSettings(WordByWordSettings):
     region_size: int = size(256, low=0)  # regions pass through a layer of this size; 0 leaves them as they are
     attention_size: int = size(128)
     visual_cell: bool = True
+    tied_embedding: bool = True
+    residual: bool = added(True, before=False)  # the top cell's input also goes round it
+    attribute_gate: bool = added(True, before=False)
 
     @property
     def reads_whole_photo(self) -> bool:
@@ -36,8 +44,7 @@ class AttentionSettings(WordByWordSettings):
 
 @dataclass(frozen=True)
 class VSLSTMSettings(AttentionSettings):
-    tied_embedding: bool = True
-    semantic_cell: bool = False  # on a few thousand photos, the model is better and faster without it
+    semantic_cell: bool = True
     styles: bool = False  # learn the captions' styles, and write the one that is asked for
 
     @property
@@ -54,12 +61,12 @@ class AttentionCaptioner(WordByWordCaptioner):
     def __init__(self, schema: Schema, **kwargs: Any) -> None:
         super().__init__(schema, **kwargs)
         settings, feature_size = self.settings, schema.feature_size
-        self.normalize = region_normalization(self, feature_size)
-        self.embed_regions = None
+        self.normalize = region_normalization(self, feature_size) if settings.batch_norm else None
+        self.embed_regions = self.embed_whole_photo = None
         if settings.region_size:
-            self.embed_regions = linear(
-                self, feature_size, settings.region_size, bias=True, activation="relu", name="region_embedding"
-            )
+            embedding = partial(linear, self, feature_size, settings.region_size, bias=True, activation="relu")
+            self.embed_regions = embedding(name="region_embedding")
+            self.embed_whole_photo = None if settings.batch_norm else embedding(name="first_region_embedding")
         region_size = settings.region_size or feature_size
         self.from_whole_photo = None
         if settings.reads_whole_photo:
@@ -76,7 +83,19 @@ class AttentionCaptioner(WordByWordCaptioner):
             for cell in self.cells
             if cell.recurrent_count
         ]
-        self.finish_building(self.cells[-1].output_size)
+        self.attending_level, output_size = len(cells), self.cells[-1].output_size
+        if settings.attribute_gate:
+            self.hinted_ids, span = self.attribute_ids, len(self._attribute_columns)
+            self.cells.append(AttributeGate(output_size, span, dtype=self.dtype_policy, name="attribute_gate"))
+        self.finish_building(output_size)
+
+    @cached_property
+    def _attribute_columns(self) -> np.ndarray:
+        """By token id, up to the last attribute's: the attribute's number from 1, or 0 for other tokens."""
+        columns = np.zeros(max(END + 1, *self.attribute_ids) + 1, np.int32)
+        columns[self.attribute_ids] = 1 + np.arange(len(self.attribute_ids))
+        columns[PAD] = 0
+        return columns
 
     def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
         """The top cell, built."""
@@ -84,25 +103,60 @@ class AttentionCaptioner(WordByWordCaptioner):
 
     def encode_regions(self, features: Features, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """The regions V that the cells read, and their summary v̄."""
-        normalized = self.normalize(features["regions"], mask=features["mask"], training=training)
-        normalized = self.drop_features(normalized, training=training)
-        regions = normalized if self.embed_regions is None else self.embed_regions(normalized)
+        if self.normalize is None:
+            normalized = self.detector.normalize(features["regions"])
+        else:
+            normalized = self.normalize(features["regions"], mask=features["mask"], training=training)
+        if training:  # the images share one mask, since random numbers are slow to make
+            normalized = tf.cast(normalized, self.compute_dtype)
+            normalized *= self.drop_features(tf.ones_like(normalized[:1]), training=True)
+        regions = normalized
+        if self.embed_regions is not None:
+            regions = by_kind(self.embed_whole_photo, self.embed_regions, normalized)
         mean = masked_mean(regions, features["mask"])
         if self.from_whole_photo is not None:
             mean += WHOLE_SHARE * self.from_whole_photo(normalized[:, 0])
         return regions, mean
 
-    def context(self, features: Features, training: bool = False) -> Context:
-        mask = features["mask"]
-        regions, mean = self.encode_regions(features, training)
-        attributes = self.drop_attributes(self.attributes(features), training=training)
+    def attributes(self, features: Features) -> tf.Tensor:
+        attributes = super().attributes(features)
+        if not self.settings.attribute_gate or "attributes" in features:
+            return attributes
+        return uncertain(attributes)
 
-        *visual, attending = self.cells
-        memories = [*(cell.remember(mean) for cell in visual), attending.remember(regions, mask, attributes)]
-        states: list[State] = [() for _ in self.cells]
+    def context(self, features: Features, training: bool = False) -> Context:
+        features = self.visible(features, training)
+        mask, attributes = features["mask"], self.attributes(features)
+        if self.settings.attribute_gate and "hints" in features:
+            attributes = tf.maximum(attributes, tf.one_hot(features["hints"], len(self.attribute_words)))
+        regions, mean = self.encode_regions(features, training)
+        read = self.drop_attributes(attributes, training=training)
+        if self.settings.attribute_gate:
+            read = tf.where(attributes < 1, ATTRIBUTE_GAIN * read, CERTAIN_INPUT)
+
+        *visual, attending = self.cells[: self.attending_level + 1]
+        memories = [*(cell.remember(mean) for cell in visual), attending.remember(regions, mask, read)]
+        states: list[State] = [() for _ in memories]
         for level, to_first_state in enumerate(self.to_first_states):
             states[level] = self.cells[level].start(to_first_state(mean))
+        if self.settings.attribute_gate:
+            by_attribute = tf.pad(evidence(attributes, self.detector.usual(mask)), [[0, 0], [1, 0]])
+            by_token = tf.cast(tf.gather(by_attribute, self._attribute_columns, axis=1), self.compute_dtype)
+            memories, states = [*memories, {}], [*states, (by_token,)]
         return Context(memories, states, keras.ops.shape(mask)[0])
+
+    def feed(self, level: int, reading: Reading, training: bool = False) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
+        if level > self.attending_level:
+            return reading.below, reading.words
+        return super().feed(level, reading, training)
+
+    def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not self.settings.attribute_gate:
+            return super().logits(outputs, training)
+        span = len(self._attribute_columns)
+        hidden, bonuses = tf.split(outputs, [outputs.shape[1] - span, span], axis=1)
+        bonuses = tf.pad(tf.cast(bonuses, tf.float32), [[0, 0], [0, len(self.schema.vocabulary) - span]])
+        return super().logits(hidden, training) + bonuses
 
 
 @keras.saving.register_keras_serializable("keras_vscap")
@@ -116,7 +170,7 @@ class VSLSTM(AttentionCaptioner):
     Example:
         ```python
         data = CaptionDataset("data/mine")
-        model = VSLSTM.for_dataset(data, semantic_cell=True)
+        model = VSLSTM.for_dataset(data, hidden_size=128)
         model.compile(optimizer="adam")
         model.fit(data.batches("train"))
         ```
@@ -134,7 +188,8 @@ class VSLSTM(AttentionCaptioner):
         settings = self.settings
         if settings.styles:
             self.add_styles(settings.embedding_size, STYLE_SCALE)
-        cell = (SemanticCell if settings.semantic_cell else AttentionOnlyCell)(
+        kind = partial(SemanticCell, residual=settings.residual) if settings.semantic_cell else AttentionOnlyCell
+        cell = kind(
             units=settings.hidden_size,
             region_size=region_size,
             attribute_count=len(self.attribute_words),

@@ -43,6 +43,7 @@ class WordByWordCaptioner(Captioner):
     Settings = WordByWordSettings
     settings: WordByWordSettings
     cells: list[SplitCell]
+    hinted_ids: np.ndarray | None = None
     style_vectors: keras.Variable | None = None
     to_tags: keras.Layer | None = None  # reads the `role` that a cell notes
 

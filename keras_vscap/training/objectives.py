@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_vscap.decoding.contract import Context, Decoder
 from keras_vscap.decoding.forcing import Forced, teacher_force
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.sampling import roll_out, scheduled_sampler
+from keras_vscap.text import PAD
 from keras_vscap.utils.storing import Storable
 from tfrecords_tools.pipeline import Batch
 
@@ -61,6 +63,8 @@ class CrossEntropy(Storable):
             optimizer's step. A Keras schedule can be saved with the model.
         tag_weight: Of the loss on parts of speech, in a model that predicts them.
         style_dropout: The share of captions whose style is hidden, so that the model also writes with none asked for.
+        hint_share: The share of images for which one word of a caption is given as a certain attribute, in a model
+            with an attribute gate. From these it learns to say what a user raises.
 
     Example:
         ```python
@@ -72,14 +76,18 @@ class CrossEntropy(Storable):
     scheduled_sampling: float | Callable[[tf.Tensor], tf.Tensor] = 0.0
     tag_weight: float = 0.3
     style_dropout: float = 0.5
+    hint_share: float = 0.15
 
     def log_names(self, decoder: Decoder) -> list[str]:
         return ["loss", "tag_accuracy"] if decoder.schema.tags else ["loss"]
 
     def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
-        context = decoder.context(batch, info.training)
         captions = batch["captions"] if decoder.schema.styles else references(batch)
-        style_seed, sampling_seed = tf.unstack(tf.random.split(info.seed))
+        style_seed, sampling_seed, hint_seed = tf.unstack(tf.random.split(info.seed, 3))
+        if info.training and self.hint_share and decoder.hinted_ids is not None:
+            hints, captions = draw_hints(captions, decoder.hinted_ids, self.hint_share, hint_seed)
+            batch = batch | {"hints": hints}
+        context = decoder.context(batch, info.training)
         styles, weights = batch.get("styles", tf.zeros(tf.shape(captions)[:2], tf.int32)), None
         if info.training and decoder.schema.styles:
             styles, weights = caption_styles(batch, self.style_dropout, style_seed)
@@ -125,6 +133,20 @@ def references(batch: Batch) -> tf.Tensor:
         if "is_reference" in batch
         else batch["captions"]
     )
+
+
+def draw_hints(captions: tf.Tensor, ids: np.ndarray, share: float, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For each image an attribute's number or −1, and the captions without those that lack their image's hint."""
+    numbers = np.full(ids.max() + 2, -1, np.int32)
+    numbers[ids], numbers[PAD] = np.arange(len(ids)), -1
+    found = tf.gather(numbers, tf.minimum(captions, len(numbers) - 1))  # [images, captions, length]
+    flat = tf.reshape(found, [tf.shape(found)[0], -1])
+    word_seed, image_seed = tf.unstack(tf.random.split(seed))
+    luck = tf.random.stateless_uniform(tf.shape(flat), word_seed) + tf.cast(flat >= 0, tf.float32)
+    hints = tf.gather(flat, tf.argmax(luck, axis=1), batch_dims=1)
+    hints = tf.where(tf.random.stateless_uniform(tf.shape(hints), image_seed) < share, hints, -1)
+    is_kept = (hints < 0)[:, None] | tf.reduce_any(found == hints[:, None, None], axis=2)
+    return hints, tf.where(is_kept[..., None], captions, PAD)
 
 
 def caption_styles(batch: Batch, hidden_share: float, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from pathlib import Path
 import subprocess
 
 import tensorflow as tf
@@ -26,3 +27,14 @@ def name_devices() -> None:
 
 def _has_nvidia_gpu() -> bool:
     return subprocess.getoutput("nvidia-smi --list-gpus").startswith("GPU ")
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def has_bfloat16() -> bool:
+    """Whether training runs on a processor whose bfloat16 instructions TensorFlow uses."""
+    flags = Path("/proc/cpuinfo")
+    is_on = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return is_on and not has_gpu() and flags.exists() and "avx512_bf16" in flags.read_text()

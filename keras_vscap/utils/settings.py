@@ -24,6 +24,11 @@ def share(default: float) -> Any:
     return bounded(default, 0, 0.99)
 
 
+def added(default: Any, *, before: object, **metadata: object) -> Any:
+    """A setting that older stored models lack. `before` is what they did."""
+    return field(default=default, metadata={"before": before, **metadata})
+
+
 @dataclass(frozen=True)
 class Settings:
     def __post_init__(self) -> None:
@@ -46,6 +51,11 @@ class Settings:
         """Takes values as they are or as typed on a command line. An unknown name is an error."""
         check_names(values, cls.names())
         return cls.among(values)
+
+    @classmethod
+    def as_stored(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A stored model's values, with those that were added since."""
+        return {each.name: each.metadata["before"] for each in fields(cls) if "before" in each.metadata} | dict(values)
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:

@@ -35,9 +35,10 @@ class Start(NamedTuple):
 
 def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
     check_names(settings, config.names() + family.Settings.names() + TextSettings.names() + ["word_vectors"])
-    own, text = family.Settings.among(preset | settings), asdict(TextSettings.among(preset | settings))
+    text = asdict(TextSettings.among(preset | settings))
     data = CaptionDataset(path, **text)
-    model = family(family.schema_of(data, own), dtype=config.precision, **asdict(own))
+    own = family.Settings.among(family.Settings.suited_to(data) | preset | settings)
+    model = family(family.schema_of(data, own), dtype=config.dtype, **asdict(own))
     if vectors := settings.get("word_vectors"):
         if not isinstance(model, WordByWordCaptioner):
             raise InputError(f"A {family.__name__} has no embedding to start from word_vectors.")
@@ -47,7 +48,7 @@ def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, pres
 
 def trained_model(source: Path, path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
     """Only cross-entropy adds words: SCST learns from what the model writes, and a TPR has a fixed size."""
-    model = load_keras_model(source, dtype=config.precision)
+    model = load_keras_model(source, dtype=config.dtype)
     origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
     if isinstance(config, FineTuningConfig) and isinstance(model, WordByWordCaptioner):
         check_names(settings, config.names() + TextSettings.names())

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from keras_vscap.utils.devices import has_gpu
 from keras_vscap.utils.settings import Settings, bounded, share
 
 SAME_LANGUAGE_RATE, NEW_LANGUAGE_RATE = 1e-3, 4e-3  # the first is for 100 photos, and grows with their number
@@ -16,17 +17,28 @@ class TrainConfig(Settings):
     clip_norm: float = bounded(1.0)  # of all gradients together; 0 turns clipping off
     patience: int = bounded(4, 1)  # epochs without a better validation CIDEr before the run stops
     seed: int = bounded(0, 0, 2**30)
-    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
     tensorboard: bool = False
     tune_backbone: Literal["none", "last", "lora", "all"] = "none"  # any but none reads the photos at each step
     backbone_blocks: int = bounded(2, 1)  # for last
     lora_rank: int = bounded(8, 1, 1024)
     backbone_lr_scale: float = bounded(0.1, 1e-12)  # the backbone's learning rate, as a share of the decoder's
 
+    @property
+    def dtype(self) -> str:
+        """The model's policy. On a processor, bfloat16 is for the large products alone."""
+        is_for_products = self.precision == "auto" or (self.precision == "mixed_bfloat16" and not has_gpu())
+        return "float32" if is_for_products else self.precision
+
+    @property
+    def bfloat16(self) -> bool | None:
+        return None if self.precision == "auto" else self.precision == "mixed_bfloat16"
+
 
 @dataclass(frozen=True)
 class CrossEntropyConfig(TrainConfig):
     label_smoothing: float = share(0.1)
+    hint_share: float = share(0.15)
     sampling_limit: float = share(0.0)  # scheduled sampling rises to this
     sampling_rise: float = share(0.05)
     sampling_every: int = bounded(4, 1)  # epochs
@@ -63,11 +75,12 @@ class SelfCriticalConfig(TrainConfig):
 
 CONFIGS: dict[str, type[TrainConfig]] = {"xe": CrossEntropyConfig, "scst": SelfCriticalConfig}
 
-PAPERS_PARTS = {"semantic_cell": True, "tied_embedding": False}  # VS-LSTM with two LSTMs and two word tables
+PAPERS_PARTS = {"tied_embedding": False, "residual": False, "attribute_gate": False}  # VS-LSTM without our additions
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {  # VS-LSTM's
         **PAPERS_PARTS,
+        "batch_norm": True,
         "hidden_size": 512,
         "embedding_size": 512,
         "attention_size": 512,

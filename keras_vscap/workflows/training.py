@@ -126,7 +126,8 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     with distribution.strategy.scope():
         if fed.reads_photos:
             _tune_backbone(model, config)
-        model.compile(_optimizer(model, config, steps), objective, backbone_lr_scale=config.backbone_lr_scale)
+        optimizer = _optimizer(model, config, steps)
+        model.compile(optimizer, objective, backbone_lr_scale=config.backbone_lr_scale, bfloat16=config.bfloat16)
         model.optimizer.build(model.trainable_weights)
 
     history = distribution.ask_chief(lambda: folder.restore(model) if folder.can_resume else [])
@@ -231,7 +232,7 @@ def _objective(model: Captioner, data: CaptionDataset, config: TrainConfig, step
     if not isinstance(model, WordByWordCaptioner):
         return model.default_objective()
     sampling = staircase(config.sampling_rise, config.sampling_every * steps, config.sampling_limit)
-    return CrossEntropy(config.label_smoothing, sampling if config.sampling_limit else 0.0)
+    return CrossEntropy(config.label_smoothing, sampling if config.sampling_limit else 0.0, hint_share=config.hint_share)
 
 
 def _choose(options: dict[str, Any], name: str, what: str) -> Any:

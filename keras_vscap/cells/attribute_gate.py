@@ -1,0 +1,51 @@
+"""A direct path from each attribute to its own word's logit. Neither paper has this."""
+
+from typing import Unpack
+
+import keras
+from keras import ops
+
+from keras_vscap.cells.base import LayerOptions, Memory, Rows, SplitCell, State, Step, Tensor, linear
+from keras_vscap.text import END
+
+LEAST_DETECTED, MOST_DETECTED = 1e-5, 0.99  # 0 and 1 are kept for what is known, not detected
+MOST_EVIDENCE, CERTAIN, RULED_OUT = 8.0, 24.0, -200.0  # in nats
+GATE_BIAS = -2.0
+
+
+def uncertain(chances: Tensor) -> Tensor:
+    return ops.clip(chances, LEAST_DETECTED, MOST_DETECTED)
+
+
+def evidence(attributes: Tensor, usual: Tensor) -> Tensor:
+    """How far each attribute's log-odds lie above its usual ones."""
+    odds, usual_odds = (chances / (1 - chances) for chances in map(uncertain, (attributes, usual)))
+    excess = ops.minimum(ops.log(odds / usual_odds), MOST_EVIDENCE)
+    return ops.where(attributes >= 1, CERTAIN, ops.where(attributes <= 0, RULED_OUT, excess))
+
+
+class AttributeGate(SplitCell):
+    """Gives each word a bonus of gate(h) × its evidence until it is said, and delays the end for a certain word.
+
+    Its input is h and the previous word's id. Its state is the evidence that is left, by token id, up to the last
+    attribute's. Its output is h, and then the bonuses.
+    """
+
+    def __init__(self, units: int, span: int, **kwargs: Unpack[LayerOptions]) -> None:
+        super().__init__([span], [], units + span, **kwargs)
+        closed = {"kernel_initializer": "zeros", "bias_initializer": keras.initializers.Constant(GATE_BIAS)}
+        self.gates = linear(self, units, 2, bias=True, activation="sigmoid", name="word_and_end_gates", **closed)
+        self.built = True
+
+    def project(self, inputs: tuple[Tensor, Tensor], memory: Memory, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+        hidden, words = inputs
+        return hidden, self.gates(hidden), words
+
+    def recur(self, projected: tuple[Tensor, Tensor, Tensor], state: State, memory: Memory, rows: Rows) -> Step:
+        hidden, gates, words = projected
+        ids = ops.arange(self.hidden_size)
+        left = ops.stop_gradient(ops.where(ids == words[:, None], 0, state[0]))
+        pending = ops.relu(ops.max(left, axis=1, keepdims=True) - MOST_EVIDENCE)
+        word_gate, end_gate = ops.split(gates, 2, axis=1)
+        parts = [hidden, word_gate * left[:, :END], -end_gate * pending, word_gate * left[:, END + 1 :]]
+        return Step(ops.concatenate(parts, axis=1), (left,), {})
