@@ -24,11 +24,12 @@ class CoupledCell(SplitCell):
         structure_size: The size of the structure unit.
         unit: "rnn", "lstm" or "gru".
         closed: Whether each unit reads the other's previous state.
-        merge: "tensor" (CRUR's own), "tensor_vector", "tensor_matrix" (TPGN's), "concat" or, for units of one
-            size, "sum", "product" or "weighted".
+        merge: "tensor" (CRUR's own), "tensor_vector", "tensor_matrix" (TPGN's), "concat", "linear" or, for units
+            of one size, "sum", "product" or "weighted".
         structure_inputs: How many of the input's last values go to the structure unit, while the rest go to the
             context unit. With 0, both read the whole input.
         fixed_size: The size of a vector, such as an image's, that the context unit reads at every step.
+        hadamard_roles: Whether a tensor merge's roles start from the rows of a Hadamard matrix.
 
     Example:
         ```python
@@ -46,6 +47,7 @@ class CoupledCell(SplitCell):
         merge: str = "tensor",
         structure_inputs: int = 0,
         fixed_size: int = 0,
+        hadamard_roles: bool = False,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         if unit not in UNITS:
@@ -55,7 +57,7 @@ class CoupledCell(SplitCell):
         self.closed, self.structure_inputs = closed, structure_inputs
         self.context = UNITS[unit](context_size, dtype=self.dtype_policy, name=f"{self.name}_context")
         self.structure = UNITS[unit](structure_size, dtype=self.dtype_policy, name=f"{self.name}_structure")
-        self.merger = make_merge(self, merge, context_size, structure_size)
+        self.merger = make_merge(self, merge, context_size, structure_size, hadamard_roles)
         self.output_size = self.merger.output_size
         context_gates, structure_gates = self.context.gate_size, self.structure.gate_size
         if closed:

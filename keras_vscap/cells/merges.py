@@ -9,19 +9,23 @@ import numpy as np
 from keras import ops
 
 from keras_vscap.cells.base import Apply, LayerOptions, Tensor, linear
+from keras_vscap.cells.hadamard import hadamard_roles
 from tfrecords_tools.errors import InputError
 
 TensorProductForm = Literal["tensor", "tensor_vector", "tensor_matrix"]
-MergeName = Literal["tensor", "tensor_vector", "tensor_matrix", "sum", "product", "concat", "weighted"]
+MergeName = Literal["tensor", "tensor_vector", "tensor_matrix", "sum", "product", "concat", "weighted", "linear"]
 
 
 class TensorProduct(keras.Layer):
     """Unbinds S, which is s as a d × d matrix, with u = tanh(W p).
 
     tensor: vec(diag(u) S), CRUR's own.  tensor_vector: S u.  tensor_matrix: vec(u Sᵀ) with u d × d, TPGN's.
+    With `hadamard`, each value of p at first calls for a row of a Hadamard matrix, so the roles are orthogonal.
     """
 
-    def __init__(self, form: str, context_size: int, structure_size: int, **kwargs: Unpack[LayerOptions]) -> None:
+    def __init__(
+        self, form: str, context_size: int, structure_size: int, hadamard: bool = False, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.form, self.side = form, math.isqrt(context_size)
         if self.side**2 != context_size:
@@ -30,12 +34,14 @@ class TensorProduct(keras.Layer):
         self.role_size = context_size if form == "tensor_matrix" else self.side
         # With u near zero nothing would pass, and neither unit would get a gradient.
         identity = keras.initializers.Constant(np.eye(self.side).ravel() if form == "tensor_matrix" else 1.0)
+        roles = hadamard_roles(max(structure_size, self.role_size))[:structure_size, : self.role_size]
         self.unbinding = linear(
             self,
             structure_size,
             self.role_size,
             bias=True,
             bias_initializer=identity,
+            kernel_initializer=keras.initializers.Constant(roles) if hadamard else "glorot_uniform",
             activation="tanh",
             name="unbinding",
         )
@@ -77,8 +83,27 @@ class PlainMerge(keras.Layer):
         return (context + structure if self.form == "sum" else context * structure), structure
 
 
-def make_merge(owner: keras.Layer, form: str, context_size: int, structure_size: int) -> TensorProduct | PlainMerge:
+class LinearMerge(keras.Layer):
+    """W1 s + W2 p, of the context unit's size."""
+
+    def __init__(self, context_size: int, structure_size: int, **kwargs: Unpack[LayerOptions]) -> None:
+        super().__init__(**kwargs)
+        self.output_size, self.role_size = context_size, structure_size
+        self.weigh = linear(self, context_size + structure_size, context_size, name="merge_weights")  # [W1 W2]
+        self.built = True
+
+    def merge(self, context: Tensor, structure: Tensor, apply: Apply = operator.call) -> tuple[Tensor, Tensor]:
+        return apply(self.weigh, ops.concatenate([context, structure], axis=-1)), structure
+
+
+def make_merge(
+    owner: keras.Layer, form: str, context_size: int, structure_size: int, hadamard: bool = False
+) -> TensorProduct | PlainMerge | LinearMerge:
     if form not in get_args(MergeName):
         raise InputError(f"merge must be one of {', '.join(get_args(MergeName))}, not {form!r}.")
-    kind = TensorProduct if form in get_args(TensorProductForm) else PlainMerge
-    return kind(form, context_size, structure_size, dtype=owner.dtype_policy, name=f"{owner.name}_merge")
+    options = LayerOptions(dtype=owner.dtype_policy, name=f"{owner.name}_merge")
+    if form in get_args(TensorProductForm):
+        return TensorProduct(form, context_size, structure_size, hadamard, **options)
+    if form == "linear":
+        return LinearMerge(context_size, structure_size, **options)
+    return PlainMerge(form, context_size, structure_size, **options)

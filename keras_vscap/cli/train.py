@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="NAME", help="vs-lstm (default), crur, vs-crur or hadamard")
     parser.add_argument("--objective", choices=CONFIGS, default="xe", help="cross-entropy (default), or self-critical")
     parser.add_argument("--init", metavar="MODEL", help="fine-tune or refine this model")
-    parser.add_argument("--preset", choices=PRESETS, help="start from the VS-LSTM paper's settings")
+    parser.add_argument("--preset", choices=PRESETS, help="start from the settings of the model's paper")
     parser.add_argument("--epochs", type=int, metavar="N", help="passes over the training photos")
     parser.add_argument("--seed", type=int, metavar="N", help="of the run's random numbers (0)")
     parser.add_argument("--gamma", type=float, metavar="G", help="state perturbation, for SCST")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrecords_tools.errors import InputError, some_of
 
-STRENGTH = 16.0  # chosen on Flickr8k's validation split by scripts/experiments/editing.py
+STRENGTH = 16.0  # on Flickr8k's validation split, the highest that kept 80% of CIDEr
 MAX_STRENGTH = 32.0
 
 
@@ -17,7 +17,8 @@ MAX_STRENGTH = 32.0
 class Edits:
     """A raised attribute is set to `strength`, and a suppressed one to `1 − strength`.
 
-    At 1 these are the ends of a probability. The decoder also sees the regions, so it often takes more to sway it.
+    At 1 these are the ends of a probability, which is all that a model with an attribute gate reads. It takes more to
+    sway the others.
     """
 
     raised: tuple[str, ...] = ()

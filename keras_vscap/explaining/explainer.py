@@ -51,6 +51,8 @@ class Explainer:
         unedited = self._explain(self.detected, chosen)
         if edits is None or not edits.values:
             return unedited
+        if getattr(self.model.settings, "attribute_gate", False):
+            edits = replace(edits, strength=1.0)
         edited = self._explain(edits.apply(self.detected, self.model.attribute_words), chosen)
         return replace(edited, edits=edits.values, unedited=unedited)
 

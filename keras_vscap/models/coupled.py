@@ -9,7 +9,7 @@ from keras_vscap.cells.base import linear
 from keras_vscap.cells.coupled import CoupledCell
 from keras_vscap.cells.merges import MergeName
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.utils.settings import size
+from keras_vscap.utils.settings import added, size
 
 STYLE_SIZE = 16
 STYLE_SCALE = 2.0  # one small input among many must still be heard
@@ -21,6 +21,7 @@ class CoupledSettings(WordByWordSettings):
     merge: MergeName = "tensor"
     context_size: int = size(400)  # a square, for the tensor products
     structure_size: int | None = size(None)  # by default the square's side, or the context size
+    hadamard_roles: bool = added(True, before=False)
 
 
 def add_coupled_cell(
@@ -37,6 +38,7 @@ def add_coupled_cell(
         merge=settings.merge,
         structure_inputs=word_size + STYLE_SIZE,
         fixed_size=fixed_size,
+        hadamard_roles=settings.hadamard_roles,
         dtype=model.dtype_policy,
         name="coupled_cell",
     )

@@ -16,7 +16,7 @@ from keras_vscap.layers.pooling import ImageSummary
 from keras_vscap.models.captioner import CaptionerSettings
 from keras_vscap.models.coupled import CoupledSettings, add_coupled_cell, coupled_input
 from keras_vscap.models.word_by_word import WordByWordCaptioner
-from keras_vscap.utils.settings import share, size
+from keras_vscap.utils.settings import added, share, size
 from tfrecords_tools.errors import InputError
 
 TAG_SIZE = 32
@@ -31,7 +31,9 @@ class CRURSettings(CoupledSettings):
     feedback: Literal["embedding", "mlp", "memory", "tags"] = "embedding"
     first_state: Literal["zeros", "random", "image", "attributes"] = "image"
     normalization: Literal["image", "dataset"] = "dataset"  # whose mean is subtracted
-    product_dropout: float = share(0.3)
+    image_scale: float = added(0.25, before=1.0, bounds=(0, 10))  # at 1 the image saturates the context unit's gates
+    product_dropout: float = share(0.0)  # a shallow decoder has `output_dropout` just after it
+    tied_embedding: bool = True
 
 
 @keras.saving.register_keras_serializable("keras_vscap")
@@ -108,7 +110,8 @@ class CRUR(WordByWordCaptioner):
         self.summarize.adapt(self.encoded(data.features("train")))
 
     def context(self, features: Features, training: bool = False) -> Context:
-        mean = self.summarize(features["regions"], features["mask"])
+        features = self.visible(features, training)
+        mean = self.settings.image_scale * self.summarize(features["regions"], features["mask"])
         mean = self.drop_features(tf.cast(mean, self.compute_dtype), training=training)
         attributes = self.drop_attributes(tf.cast(self.attributes(features), self.compute_dtype), training=training)
 

@@ -47,7 +47,9 @@ class VSCRUR(AttentionCaptioner):
         settings = self.settings
         coupled = add_coupled_cell(self, settings, word_size=settings.embedding_size)
         sizes = (settings.hidden_size, region_size, len(self.attribute_words), settings.attention_size)
-        cell = AttendingCoupledCell(coupled, *sizes, settings.residual, dtype=self.dtype_policy, name="attending_coupled_cell")
+        cell = AttendingCoupledCell(
+            coupled, *sizes, settings.residual, dtype=self.dtype_policy, name="attending_coupled_cell"
+        )
         cell.build((None, input_size + coupled.structure_inputs))
         return cell
 

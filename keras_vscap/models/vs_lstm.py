@@ -120,9 +120,9 @@ class AttentionCaptioner(WordByWordCaptioner):
 
     def attributes(self, features: Features) -> tf.Tensor:
         attributes = super().attributes(features)
-        if not self.settings.attribute_gate or "attributes" in features:
+        if not self.settings.attribute_gate:
             return attributes
-        return uncertain(attributes)
+        return tf.clip_by_value(attributes, 0, 1) if "attributes" in features else uncertain(attributes)
 
     def context(self, features: Features, training: bool = False) -> Context:
         features = self.visible(features, training)

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from pathlib import Path
 import subprocess
+from pathlib import Path
 
 import tensorflow as tf
 

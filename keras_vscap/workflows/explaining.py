@@ -24,10 +24,10 @@ def explain(
     Args:
         model: A captioner, a run folder, a `.keras` file or a shipped model's name. None is the shipped default.
         photo: A path, encoded bytes, a Pillow image or an array.
-        raised: Attributes that the decoder reads as `strength`, whatever was detected.
-        suppressed: Attributes that it reads as `1 - strength`.
+        raised: Attributes that the decoder reads as certain, whatever was detected.
+        suppressed: Attributes that it reads as absent.
         swapped: Old attribute → new one. The old is suppressed and the new raised.
-        strength: From 1, a probability's own ends, to 32.
+        strength: From 1 to 32, for a model with no attribute gate: it reads them as `strength` and `1 - strength`.
         **options: Fields of `DecodingOptions`, such as `beam` and `style`, but not `sample` or `n_best`.
 
     Returns:

@@ -77,24 +77,38 @@ CONFIGS: dict[str, type[TrainConfig]] = {"xe": CrossEntropyConfig, "scst": SelfC
 
 PAPERS_PARTS = {"tied_embedding": False, "residual": False, "attribute_gate": False}  # VS-LSTM without our additions
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {  # VS-LSTM's
-        **PAPERS_PARTS,
-        "batch_norm": True,
-        "hidden_size": 512,
-        "embedding_size": 512,
-        "attention_size": 512,
-        "region_size": 0,
-        "whole_photo": False,
-        "embedding_dropout": 0.0,
-        "attribute_dropout": 0.0,
-        "feature_dropout": 0.0,
-        "output_dropout": 0.5,
-        "max_words": 10_000,
-        "epochs": 30,
-        "batch_size": 50,
-        "learning_rate": 5e-4,
-        "label_smoothing": 0.0,
-        "sampling_limit": 0.25,
-    }
+VS_LSTM_PAPER = {
+    **PAPERS_PARTS,
+    "batch_norm": True,
+    "hidden_size": 512,
+    "embedding_size": 512,
+    "attention_size": 512,
+    "region_size": 0,
+    "whole_photo": False,
+    "embedding_dropout": 0.0,
+    "attribute_dropout": 0.0,
+    "feature_dropout": 0.0,
+    "output_dropout": 0.5,
+    "max_words": 10_000,
+    "epochs": 30,
+    "batch_size": 50,
+    "learning_rate": 5e-4,
+    "label_smoothing": 0.0,
+    "sampling_limit": 0.25,
 }
+CRUR_PAPER = {
+    "context_size": 25**2,
+    "tied_embedding": False,
+    "whole_photo": False,
+    "normalization": "image",
+    "image_scale": 1.0,
+    "embedding_dropout": 0.5,
+    "attribute_dropout": 0.5,
+    "feature_dropout": 0.5,
+    "product_dropout": 0.5,
+    "output_dropout": 0.0,
+    "attributes": 999,
+    "max_words": 8791,
+    "label_smoothing": 0.0,
+}
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {"paper": {"VSLSTM": VS_LSTM_PAPER, "CRUR": CRUR_PAPER}}  # by class

@@ -63,7 +63,7 @@ def train(
         model: The family: `"vs-lstm"` (the default), `"crur"`, `"vs-crur"` or `"hadamard"`.
         objective: `"xe"` for cross-entropy, or `"scst"` for self-critical training.
         init: A model to fine-tune or refine: a run folder, a `.keras` file or a shipped model's name.
-        preset: `"paper"` gives the VS-LSTM paper's settings.
+        preset: `"paper"` gives the settings of the family's paper.
         overwrite: Whether another run at `out` may be replaced, once this one has finished.
         strategy: By default the run takes all visible GPUs, on all the machines that TF_CONFIG lists.
         **settings: Those of the run and the text and, unless it comes from `init`, of the model.
@@ -79,16 +79,20 @@ def train(
     config_type = (
         FineTuningConfig if init is not None and objective == "xe" else _choose(CONFIGS, objective, "objective")
     )
-    presets = _choose(PRESETS, preset, "preset") if preset else {}
-    config, family = config_type.among(presets | settings), _choose(FAMILIES, model or "vs-lstm", "model")
+    family = _choose(FAMILIES, model or "vs-lstm", "model")
     if init is None and objective == "scst":
         raise InputError("SCST refines a trained model. Give it one with --init.")
     source = None if init is None else model_file.locate(init)
     if source and as_path(out).resolve() in source.resolve().parents[:2]:
         raise InputError("The run would replace the model that it starts from. Choose another --out.")
     source = source and local_copy(source)
-    if source and model and model_file.read_config(source)[0] != family.__name__:
+    class_name = model_file.read_config(source)[0] if source else family.__name__
+    if model and class_name != family.__name__:
         raise InputError(f"{init} is not a {model} model. Leave --model out with --init.")
+    presets = _choose(PRESETS, preset, "preset").get(class_name) if preset else {}
+    if presets is None:
+        raise InputError(f"Only vs-lstm and crur have a {preset} preset. Leave --preset out.")
+    config = config_type.among(presets | settings)
 
     distribution, folder = Distribution(strategy), RunFolder(as_path(out))
     keras.utils.set_random_seed(config.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
@@ -232,7 +236,9 @@ def _objective(model: Captioner, data: CaptionDataset, config: TrainConfig, step
     if not isinstance(model, WordByWordCaptioner):
         return model.default_objective()
     sampling = staircase(config.sampling_rise, config.sampling_every * steps, config.sampling_limit)
-    return CrossEntropy(config.label_smoothing, sampling if config.sampling_limit else 0.0, hint_share=config.hint_share)
+    return CrossEntropy(
+        config.label_smoothing, sampling if config.sampling_limit else 0.0, hint_share=config.hint_share
+    )
 
 
 def _choose(options: dict[str, Any], name: str, what: str) -> Any:

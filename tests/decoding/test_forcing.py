@@ -12,6 +12,8 @@ from keras_vscap.workflows.train_config import PAPERS_PARTS
 from tests.cells.equations import affine, scramble
 from tests.toys import toy_batch, toy_model
 
+NO_TOP_STATE = {"semantic_cell": False, "attribute_gate": False}
+
 
 def padded_log_probabilities(model, batch):
     """The same model the plain way: a copy of the image for each caption, and padded keras.layers.RNN."""
@@ -56,14 +58,15 @@ class OwnCell(SplitCell):
 
 
 def with_own_cell(use):
-    model = toy_model()
+    model = toy_model(**NO_TOP_STATE)
     model.cells[0] = scramble(OwnCell(use))
     return model
 
 
 MODELS = {
     "the paper's parts": lambda: toy_model(**PAPERS_PARTS),
-    "no state on top": toy_model,
+    "a residual path": lambda: toy_model(attribute_gate=False),
+    "no state on top": lambda: toy_model(**NO_TOP_STATE),
     "own cell, plain calls": lambda: with_own_cell(lambda rows, layer, x: layer(x)),
     "own cell, rows.apply": lambda: with_own_cell(lambda rows, layer, x: rows.apply(layer, x)),
 }
@@ -99,7 +102,7 @@ def test_a_cell_that_misuses_rows_apply_is_told():
 
 @pytest.mark.parametrize("defer", [False, True])
 def test_only_a_cell_with_state_loops_and_only_deferring_adds_to_the_graph(defer):
-    model = toy_model()
+    model = toy_model(**NO_TOP_STATE)
     batch = toy_batch(model.schema)
     graph = tf.function(lambda: force(model, batch, defer).logits, autograph=False).get_concrete_function().graph
     ops = [op.type for op in graph.get_operations()]
@@ -120,14 +123,14 @@ def test_only_real_tokens_are_computed_and_attention_moves():
 
 def test_batch_statistics_ignore_masked_regions():
     quiet = {f"{name}_dropout": 0.0 for name in ("embedding", "attribute", "feature", "output")}
-    model = toy_model(**quiet)
+    model = toy_model(batch_norm=True, **quiet)
     batch = toy_batch(model.schema)
     noisy = batch | {"regions": tf.where(batch["mask"][..., None], batch["regions"], 50.0)}
     np.testing.assert_allclose(model(noisy, training=True), model(batch, training=True), atol=1e-4)
 
 
 def test_tied_logits_are_products_with_the_embeddings():
-    model, outputs = toy_model(), np.random.default_rng(0).normal(size=(3, 8)).astype(np.float32)
+    model, outputs = toy_model(attribute_gate=False), np.random.default_rng(0).normal(size=(3, 8)).astype(np.float32)
     expected = affine(model.to_words.resize, outputs) @ model.embedding.embeddings.numpy().T + model.to_words.bias
     np.testing.assert_allclose(model.logits(outputs), expected, atol=1e-5)
     assert sum(weight.shape == (10, 5) for weight in model.weights) == 1

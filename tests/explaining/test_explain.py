@@ -104,10 +104,8 @@ def test_edits_change_only_their_own_columns():
 
 
 def test_a_swap_changes_its_own_word_and_moves_the_attention(vscap, data, pictures, tmp_path):
-    # With most of the regions' features dropped, the decoder learns to trust the attributes.
-    settings = {"semantic_cell": True, "feature_dropout": 0.9, "attribute_dropout": 0, **SMALL}
-    train(data, tmp_path, epochs=20, learning_rate=0.02, **settings)
-    command = ["explain", pictures / "photos/test0.png", "--model", tmp_path, "--swap", "snow=coal", "--strength", 1]
+    train(data, tmp_path, epochs=10, learning_rate=0.02, **SMALL)
+    command = ["explain", pictures / "photos/test0.png", "--model", tmp_path, "--swap", "snow=coal"]
     found = json.loads(vscap(*command, "--json")[1])
     assert found["edits"] == {"coal": 1, "snow": 0}
     assert (found["unedited"]["caption"], found["caption"]) == ("A red ball on snow", "A red ball on coal")
@@ -123,9 +121,9 @@ def test_the_experiment_counts_what_explain_does(run, data, pictures):
     photos, removed = list(trial.references), []
     for image, column in trial.chosen["suppress"].items():
         word = model.attribute_words[column]
-        found = explain(model, pictures / "photos" / photos[image], suppressed=word, strength=32)
+        found = explain(model, pictures / "photos" / photos[image], suppressed=word)
         removed.append(word not in found.caption.lower().split())
-    assert trial.measure("suppress", 32)["worked"] == pytest.approx(100 * np.mean(removed), abs=0.1)
+    assert trial.measure("suppress", 1)["worked"] == pytest.approx(100 * np.mean(removed), abs=0.1)
 
 
 @pytest.mark.parametrize(

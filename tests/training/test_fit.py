@@ -46,7 +46,8 @@ def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_p
 def test_the_detector_is_a_noisy_or():
     detector = scramble(AttributeDetector(6, 3))
     regions, mask = np.random.default_rng(0).normal(size=(1, 4, 6)).astype("f"), np.array([[True] * 3 + [False]])
-    each = sigmoid(affine(detector.evidence, detector.normalize(regions).numpy()))[0, :3]
+    whole, *others = detector.normalize(regions).numpy()[0, :3]
+    each = sigmoid(np.array([affine(detector.whole, whole), *affine(detector.evidence, np.array(others))]))
     np.testing.assert_allclose(detector.probabilities(regions, mask)[0], 1 - np.prod(1 - each, axis=0), atol=1e-6)
 
 

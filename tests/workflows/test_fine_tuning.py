@@ -15,7 +15,7 @@ from keras_vscap.text import grammar
 from keras_vscap.text.clauses import STYLES
 from keras_vscap.workflows.run_folder import BestCheckpoint
 from keras_vscap.workflows.starting_point import trained_model
-from keras_vscap.workflows.train_config import PRESETS, FineTuningConfig
+from keras_vscap.workflows.train_config import VS_LSTM_PAPER, FineTuningConfig
 from scripts.toy_pictures import write_picture_set
 from tests.toys import toy_model
 
@@ -146,6 +146,6 @@ def test_the_schedule_follows_the_data_unless_it_is_given(run, data, fruit):
 
     assert config(data).learning_rate < 1e-3 < config(fruit).learning_rate
     assert (config(fruit, epochs="7").epochs, config(fruit, learning_rate=0.5).learning_rate) == (7, 0.5)
-    paper = config(data, PRESETS["paper"], epochs=7)
+    paper = config(data, VS_LSTM_PAPER, epochs=7)
     assert (paper.epochs, paper.batch_size, paper.learning_rate) == (7, 50, 5e-4)
     assert FineTuningConfig.schedule(photos=5000, new_word_share=0) == {"epochs": 10, "learning_rate": 2e-3}

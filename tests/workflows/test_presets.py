@@ -1,17 +1,20 @@
-"""`--preset paper` gives the VS-LSTM paper's model and recipe."""
+"""`--preset paper` gives a paper's model and recipe."""
 
 import json
 import math
 
-from keras_vscap import VSLSTM, SemanticCell, VisualCell, load_model
+import pytest
+
+from keras_vscap import CRUR, VSLSTM, SemanticCell, VisualCell, load_model
 from keras_vscap.layers.tied_output import TiedWords
 from keras_vscap.text.vocabulary import TextSettings
-from keras_vscap.workflows.train_config import PRESETS, CrossEntropyConfig
+from keras_vscap.workflows.train_config import CRUR_PAPER, VS_LSTM_PAPER, CrossEntropyConfig
 
 
-def test_the_preset_names_only_settings_that_exist():
+@pytest.mark.parametrize(("family", "preset"), [(VSLSTM, VS_LSTM_PAPER), (CRUR, CRUR_PAPER)])
+def test_the_preset_names_only_settings_that_exist(family, preset):
     """A family passes over the preset's settings that it lacks, so a misspelt one would go unnoticed."""
-    assert set(PRESETS["paper"]) <= {*VSLSTM.Settings.names(), *CrossEntropyConfig.names(), *TextSettings.names()}
+    assert set(preset) <= {*family.Settings.names(), *CrossEntropyConfig.names(), *TextSettings.names()}
 
 
 def test_the_preset_reaches_the_model_and_yields_to_settings(vscap, data, tmp_path):
@@ -21,7 +24,7 @@ def test_the_preset_reaches_the_model_and_yields_to_settings(vscap, data, tmp_pa
     assert status == 0, messages
 
     recorded = json.loads((tmp_path / "settings.json").read_text())
-    assert {name: recorded[name] for name in PRESETS["paper"]} == PRESETS["paper"] | small
+    assert {name: recorded[name] for name in VS_LSTM_PAPER} == VS_LSTM_PAPER | small
     model = load_model(tmp_path)
     assert [(type(cell), cell.hidden_size) for cell in model.cells] == [(VisualCell, 16), (SemanticCell, 16)]
     assert model.embed_regions is None and model.from_whole_photo is None and not isinstance(model.to_words, TiedWords)
@@ -29,3 +32,12 @@ def test_the_preset_reaches_the_model_and_yields_to_settings(vscap, data, tmp_pa
 
     (epoch,) = json.loads((tmp_path / "history.json").read_text())
     assert 0 < epoch["loss"] < math.log(len(model.schema.vocabulary))
+
+
+def test_each_family_gets_its_own_papers_preset_or_none(vscap, data, tmp_path):
+    command = ["train", data, "--out", tmp_path, "--preset", "paper", "--epochs", 1, "--model"]
+    status, _, messages = vscap(*command, "vs-crur")
+    assert status == 1 and "Only vs-lstm and crur" in messages
+    assert vscap(*command, "crur", "--set", "context_size=16")[0] == 0
+    settings = load_model(tmp_path).settings
+    assert (settings.normalization, settings.product_dropout, settings.hidden_size) == ("image", 0.5, 256)

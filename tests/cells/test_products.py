@@ -1,0 +1,25 @@
+import keras
+import numpy as np
+import pytest
+
+from keras_vscap.cells import products
+from tests.toys import NO_DROPOUT, toy_batch, toy_model
+
+
+def test_a_step_with_bfloat16_products_is_near_the_float32_one_and_only_training_has_them(monkeypatch):
+    monkeypatch.setattr(products, "LEAST_KERNEL", 0)
+
+    def step(bfloat16):
+        model = toy_model(**NO_DROPOUT)
+        batch, before = toy_batch(model.schema), [weight.numpy() for weight in model.trainable_weights]
+        model.compile(keras.optimizers.SGD(1.0), bfloat16=bfloat16)
+        loss = model.test_on_batch(batch)
+        model.train_on_batch(batch)
+        return loss, [old - new.numpy() for old, new in zip(before, model.trainable_weights, strict=True)]
+
+    (loss, gradients), (exact_loss, exact) = step(True), step(False)
+    errors = [
+        np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) for ours, theirs in zip(gradients, exact, strict=True)
+    ]
+    assert loss == pytest.approx(exact_loss, rel=1e-6)
+    assert 1e-4 < np.median(errors) < 0.02 and max(errors) < 0.2  # bfloat16 has under three digits
