@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from keras_vscap.utils.devices import has_gpu
 from keras_vscap.utils.settings import Settings, bounded, share
 
 SAME_LANGUAGE_RATE, NEW_LANGUAGE_RATE = 1e-3, 4e-3  # the first is for 100 photos, and grows with their number
@@ -27,6 +26,8 @@ class TrainConfig(Settings):
     @property
     def dtype(self) -> str:
         """The model's policy. On a processor, bfloat16 is for the large products alone."""
+        from keras_vscap.utils.devices import has_gpu  # loads TensorFlow, which the command line must not
+
         is_for_products = self.precision == "auto" or (self.precision == "mixed_bfloat16" and not has_gpu())
         return "float32" if is_for_products else self.precision
 
