@@ -12,14 +12,16 @@ import tensorflow as tf
 from keras_vscap.cells.base import linear
 from keras_vscap.layers.normalization import Standardization, by_kind, region_normalization
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.utils.devices import has_bfloat16
 from tfrecords_tools.pipeline import Batch
 
 logger = logging.getLogger(__name__)
 
 EPOCHS, LEARNING_RATE, DROPOUT = 2, 2.5e-3, 0.4
-DRAWN_REGIONS = 12  # a step sees these, in place of all but the whole photo
+MOST_STEPS, BATCH_SIZES = 600, (32, 128)  # the least and the most images in a step
+DRAWN_REGIONS = 8  # a step sees these, in place of all but the whole photo
 BIAS_OFFSET = -1.5  # at first, since a word's evidence will raise its chance in a few regions
-SAMPLE_BATCHES, VALIDATION_BATCHES = 32, 32  # the sample gives the first statistics
+SAMPLE_BATCHES, VALIDATION_BATCHES = 16, 8  # the sample gives the first statistics
 LEAST_CHANCE = 1e-6  # float32 cannot tell 1 − 1e-8 from 1
 
 
@@ -88,7 +90,8 @@ def fit_detector(
     If there are fewer `words` than the detector has, they are its last ones, and the others stay as they are.
     """
     first, size = detector.evidence.units - len(words), detector.evidence.kernel.shape[0]
-    stream = iter(train.repeat(EPOCHS))
+    steps = min(EPOCHS * len(train), MOST_STEPS)
+    stream = iter(train.repeat().take(steps))
     sample = list(itertools.islice(stream, SAMPLE_BATCHES))
     whole = np.concatenate([batch["regions"][:, 0] for batch in sample])
     others = np.concatenate([batch["regions"].numpy()[:, 1:][batch["mask"][:, 1:]] for batch in sample])
@@ -106,9 +109,9 @@ def fit_detector(
         for regions in heads.values()
     ]
     weights = list(itertools.chain(*fitted))
-    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, EPOCHS * len(train)))
+    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, steps))
     optimizer.build(weights)
-    seeds = keras.random.SeedGenerator()
+    seeds, factors = keras.random.SeedGenerator(), "bfloat16" if has_bfloat16() and size >= 256 else "float32"
     signature = [train.element_spec["regions"], train.element_spec["mask"], tf.TensorSpec([None, len(words)])]
 
     @tf.function(input_signature=signature, autograph=False)
@@ -116,9 +119,9 @@ def fit_detector(
         drawn, log_weights = _draw_regions(tf.shape(present)[1], seeds)
         regions = keras.random.dropout(detector.normalize(tf.gather(regions, drawn, axis=1)), DROPOUT, seed=seeds)
         parts = [regions[:, :1], regions[:, 1:]] if detector.whole else [regions]
-        rows = [tf.reshape(part, [-1, size]) for part in parts]
+        rows = [tf.cast(tf.reshape(part, [-1, size]), factors) for part in parts]
         logits = [
-            tf.reshape(tf.nn.bias_add(part_rows @ kernel, bias), [tf.shape(part)[0], tf.shape(part)[1], len(words)])
+            tf.reshape(tf.nn.bias_add(_product(part_rows, kernel), bias), [*keras.ops.shape(part)[:2], len(words)])
             for part, part_rows, (kernel, bias) in zip(parts, rows, fitted, strict=True)
         ]
         present = tf.gather(present, drawn, axis=1)
@@ -126,7 +129,7 @@ def fit_detector(
         gradients = []
         for part_rows, own in zip(rows, tf.split(slopes, [tf.shape(part)[1] for part in parts], axis=1), strict=True):
             own = tf.reshape(own, [-1, len(words)])
-            gradients += [tf.matmul(part_rows, own, transpose_a=True), tf.reduce_sum(own, axis=0)]
+            gradients += [_product(part_rows, own, transpose_a=True), tf.reduce_sum(own, axis=0)]
         optimizer.apply(gradients)
 
     for batch in itertools.chain(sample, stream):
@@ -138,6 +141,14 @@ def fit_detector(
             precision_at_5(detector, words, vocabulary, part) for part in (sample, val.take(VALIDATION_BATCHES))
         )
         logger.info("Attribute precision at 5: %.2f on training photos, %.2f on validation.", seen, unseen)
+
+
+def _product(rows: tf.Tensor, other: tf.Tensor, transpose_a: bool = False) -> tf.Tensor:
+    return tf.cast(tf.matmul(rows, tf.cast(other, rows.dtype), transpose_a=transpose_a), tf.float32)
+
+
+def detector_batch_size(images: int) -> int:
+    return int(np.clip(EPOCHS * images / MOST_STEPS, *BATCH_SIZES))
 
 
 def _draw_regions(count: tf.Tensor, seeds: keras.random.SeedGenerator) -> tuple[tf.Tensor, tf.Tensor]:

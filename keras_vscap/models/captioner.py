@@ -17,7 +17,7 @@ from keras_vscap.data.pairs import as_strings, store_pairs
 from keras_vscap.data.schema import Schema
 from keras_vscap.data.seen_photos import SeenPhotos
 from keras_vscap.decoding.contract import Features
-from keras_vscap.layers.attribute_detector import AttributeDetector, fit_detector
+from keras_vscap.layers.attribute_detector import AttributeDetector, detector_batch_size, fit_detector
 from keras_vscap.models.feature_captioner import FeatureCaptioner
 from keras_vscap.models.trainable import (
     BACKBONE_LR_SCALE,
@@ -161,7 +161,8 @@ class Captioner(keras.Model, FeatureCaptioner):
     def adapt(self, data: CaptionDataset) -> None:
         """Learns what stays fixed while the decoder trains."""
         self.seen_photos = self.seen_photos.with_split(data.manifest, "train")
-        train, val = (self.encoded(data.batches(split)) if data.count(split) else None for split in ("train", "val"))
+        train = self.encoded(data.batches("train", detector_batch_size(data.count("train"))))
+        val = self.encoded(data.batches("val", 100)) if data.count("val") else None
         fit_detector(self.detector, self.attribute_words, self.schema.vocabulary, train, val)
 
     @property
