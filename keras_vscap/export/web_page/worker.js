@@ -8,7 +8,7 @@ import { loadAndCompile, loadLiteRt, supportsFeature, Tensor } from "./litert/co
 import { pixelsOf } from "./pixels.js";
 
 /** @type {{model: CompiledModel, unsure: number}} */
-let loaded;
+let session;
 let queue = Promise.resolve();
 
 /** @param {Request} request */
@@ -18,7 +18,7 @@ export function answer({ id, photo }) {
     const reply = { id };
     try {
       if (photo) reply.caption = await caption(photo);
-      else loaded = await load();
+      else await load();
     } catch (error) {
       reply.error = error instanceof Error ? error.message : String(error);
     }
@@ -35,7 +35,8 @@ async function load() {
   Object.assign(self, { Module: { wasmBinary } }); // Emscripten's way to take a binary that is at hand
   await loadLiteRt(new URL(`litert/${build}.js`, import.meta.url).href);
   // WebGPU cannot compile the search's loop.
-  return { model: await loadAndCompile(modelBytes, { accelerator: "wasm" }), unsure: manifest.unsure };
+  session = { model: await loadAndCompile(modelBytes, { accelerator: "wasm" }), unsure: manifest.unsure };
+  await caption(await createImageBitmap(new ImageData(1, 1))); // the first call is slow, as the browser optimises it
 }
 
 /**
@@ -43,11 +44,11 @@ async function load() {
  * @returns {Promise<Caption>}
  */
 async function caption(photo) {
-  const { shape } = loaded.model.getInputDetails()[0]; // [1, size, size, 3]
+  const { shape } = session.model.getInputDetails()[0]; // [1, size, size, 3]
   const image = new Tensor(await pixelsOf(photo, shape[1]), shape);
-  const outputs = await loaded.model.run({ image }).finally(() => image.delete());
+  const outputs = await session.model.run({ image }).finally(() => image.delete());
   const bytes = outputs.text.toTypedArray().filter((byte) => byte !== 0);
   const [confidence] = outputs.confidence.toTypedArray();
   for (const tensor of Object.values(outputs)) tensor.delete();
-  return { text: new TextDecoder().decode(bytes), confidence, unsure: confidence < loaded.unsure };
+  return { text: new TextDecoder().decode(bytes), confidence, unsure: confidence < session.unsure };
 }
