@@ -26,6 +26,8 @@ nav:
       - docs/scoring.md
       - docs/explaining.md
       - docs/exporting.md
+      - docs/web.md
+      - docs/phones.md
       - docs/serving.md
   - Python:
       - docs/python.md

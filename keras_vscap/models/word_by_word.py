@@ -128,8 +128,8 @@ class WordByWordCaptioner(Captioner):
         """Writes one file that turns a photo into a sentence, with the backbone as it has been trained.
 
         Args:
-            filepath: The file. For a SavedModel, the folder that gains the next numbered version.
-            format: `"savedmodel"` (or Keras's `"tf_saved_model"`), `"tflite"` (or `"litert"`), or `"onnx"`.
+            filepath: The file. For a SavedModel, the folder that gains the next version. For the web, a folder.
+            format: `"savedmodel"` (or Keras's `"tf_saved_model"`), `"tflite"` (or `"litert"`), `"onnx"` or `"web"`.
             verbose: Whether to print the export's size, speed and agreement with the model.
             **options: The keywords of `keras_vscap.export.exporting.export`, such as `quantize` and `beam`.
 
