@@ -72,4 +72,6 @@ def test_the_wheel_holds_them(tmp_path):
     names = zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist()
     assert {f"saved_models/{name}" for name in ("default.keras", "mobile.keras", "example.jpg")} <= set(names)
     assert {"keras_vscap/__init__.pyi", "keras_vscap/metrics/coco_objects.txt"} <= set(names)
+    page = ("index.html", "page.css", "captioner.js", "litert/LICENSE.txt")
+    assert {f"keras_vscap/export/web_page/{name}" for name in page} <= set(names)
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == packages

@@ -19,3 +19,11 @@ def served(model, tmp_path_factory):
     base = tmp_path_factory.mktemp("serving") / "captioner"
     model.export(base, "savedmodel")
     return base
+
+
+@pytest.fixture(scope="session")
+def site(model, photos, tmp_path_factory):
+    """A web export, in a sub-folder of what a server would serve."""
+    folder = tmp_path_factory.mktemp("www") / "my sites/captions"
+    model.export(folder, "web", check=photos[:2], beam=2)
+    return folder
