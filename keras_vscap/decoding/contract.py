@@ -1,6 +1,6 @@
 """What a model family provides, and the one step that all decoding is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -38,6 +38,10 @@ class Decoder(Protocol):
     cells: Sequence[SplitCell]
     hinted_ids: np.ndarray | None = None  # each attribute's token, if `context` reads an attribute's number in `hints`
 
+    @property
+    def calibration(self) -> Hashable:
+        """What `confidence` depends on, other than weights."""
+
     def context(self, features: Features, training: bool = False) -> Context: ...
 
     def feed(self, level: int, reading: Reading, training: bool = False) -> tf.Tensor:
@@ -49,8 +53,11 @@ class Decoder(Protocol):
     def tag_logits(self, notes: Notes) -> tf.Tensor | None:
         """The next word's part of speech, for models that predict it."""
 
-    def confidence(self, features: Features, tokens: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
-        """From 0 to 1, for captions [images, n_best, steps] with these log-probabilities [images, n_best]."""
+    def with_attributes(self, features: Features) -> Features:
+        """Adds what the detector finds."""
+
+    def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
+        """From 0 to 1, for each of the captions [images, captions, steps]."""
 
 
 def decode_step(

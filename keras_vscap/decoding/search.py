@@ -1,6 +1,6 @@
 """From a decoder and features to captions: in the graph, and as text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +22,7 @@ class Search:
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._traced: dict[DecodingOptions, Callable[..., Found]] = {}
+        self._traced: dict[tuple[DecodingOptions, Hashable], Callable[..., Found]] = {}
 
     def __call__(
         self, features: Features, options: DecodingOptions, seed: tf.Tensor | None = None, *, notes: bool = False
@@ -33,6 +33,7 @@ class Search:
         `features` may bring each image's `style` id and `attributes`.
         """
         decoder = self._decoder
+        features = decoder.with_attributes(features)  # once, for both the context and the confidence
         context = decoder.context(features)
         style = features.get("style", tf.fill([context.images], decoder.schema.style_id(options.style)))
         styles = tf.repeat(style[:, None], options.n_best, axis=1)
@@ -45,7 +46,8 @@ class Search:
             forced = teacher_force(decoder, context, found.tokens, styles)
         if options.sample:
             results["scores"] = forced.log_probabilities(found.tokens)
-        results["confidence"] = decoder.confidence(features, found.tokens, results["scores"])
+        if "regions" in features:  # a family of one's own may read other keys
+            results["confidence"] = decoder.confidence(features, found.tokens)
         if not notes:
             return results
 
@@ -79,11 +81,12 @@ class Search:
         def search(regions: tf.Tensor, mask: tf.Tensor, seed: tf.Tensor) -> Found:
             return self.spelled({"regions": regions, "mask": mask}, options, seed)
 
-        if options not in self._traced:
+        key = options, self._decoder.calibration  # both are constants of the graph
+        if key not in self._traced:
             schema.style_id(options.style)
             signature = [*schema.feature_signature.values(), tf.TensorSpec([2], tf.int32)]
-            self._traced[options] = tf.function(search, signature, autograph=False)
-        return self._traced[options]
+            self._traced[key] = tf.function(search, signature, autograph=False)
+        return self._traced[key]
 
 
 def _seed(features: Features, options: DecodingOptions) -> np.ndarray:

@@ -16,6 +16,7 @@ from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.pairs import as_strings, store_pairs
 from keras_vscap.data.schema import Schema
 from keras_vscap.data.seen_photos import SeenPhotos
+from keras_vscap.decoding.confidence import Calibration, picture_vectors, word_support
 from keras_vscap.decoding.contract import Features
 from keras_vscap.layers.attribute_detector import AttributeDetector, detector_batch_size, fit_detector
 from keras_vscap.models.feature_captioner import FeatureCaptioner
@@ -32,6 +33,7 @@ from keras_vscap.runtime.model_file import FORMAT_VERSION, migrate
 from keras_vscap.text import PAD
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.vocabulary import TextSettings
+from keras_vscap.training.calibration import calibrated
 from keras_vscap.training.objectives import Objective
 from keras_vscap.utils.devices import has_bfloat16
 from keras_vscap.utils.settings import Settings, added, bounded, check_names, size
@@ -100,6 +102,7 @@ class Captioner(keras.Model, FeatureCaptioner):
         self.schema = schema
         self.settings = self.Settings.of(settings)
         self.seen_photos = SeenPhotos()
+        self.calibration = Calibration()
         self.seeds = keras.random.SeedGenerator()
         self.supports_jit = False
         self._slot = _BackboneSlot()
@@ -189,8 +192,40 @@ class Captioner(keras.Model, FeatureCaptioner):
             return features["attributes"]
         return tf.stop_gradient(self.detector.probabilities(features["regions"], self.visible(features)["mask"]))
 
+    def with_attributes(self, features: Features) -> Features:
+        return features | {"attributes": self.attributes(features)} if "regions" in features else features
+
     def has_seen(self, entry: Entry) -> bool:
         return entry in self.seen_photos
+
+    # Confidence
+
+    def support(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
+        return word_support(self.attributes(features), self.attribute_words, self.schema.vocabulary, tokens)
+
+    def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
+        """From 0 to 1, for each of the captions [images, captions, steps]."""
+        return self.calibration.confidence(picture_vectors(features), self.support(features, tokens))
+
+    def calibrate(
+        self, *data: CaptionDataset | tf.data.Dataset, validation_data: tf.data.Dataset | None = None
+    ) -> None:
+        """Fits the captions' confidence to the model as it is now. Call it after `fit`; `vscap train` does so itself.
+
+        Args:
+            *data: What the model learnt from: prepared data sets, or batches of (pixels, captions). Pictures like
+                these become familiar, beside those that are already.
+            validation_data: Batches of (pixels, captions) that it did not learn from. A prepared data set brings its
+                own `val` split.
+
+        Example:
+            ```python
+            model.calibrate(CaptionDataset("data/mine"))
+            model.calibrate(pairs, validation_data=other_pairs)
+            ```
+        """
+        self.note_tuning()
+        self.calibration = calibrated(self, data, validation_data)
 
     # The backbone
 
@@ -399,6 +434,7 @@ class Captioner(keras.Model, FeatureCaptioner):
             "schema": self.schema.get_config(),
             "settings": asdict(self.settings),
             "seen_photos": self.seen_photos.packed,
+            "calibration": self.calibration.get_config(),
         }
 
     @classmethod
@@ -407,6 +443,8 @@ class Captioner(keras.Model, FeatureCaptioner):
         schema, settings = Schema.from_config(config["schema"]), cls.Settings.as_stored(config["settings"])
         model = cls(schema, name=config["name"], dtype=config.get("dtype"), **settings)
         model.seen_photos = SeenPhotos(config["seen_photos"])
+        if "calibration" in config:
+            model.calibration = Calibration.from_config(config["calibration"], schema.feature_size)
         return model
 
     def get_compile_config(self) -> dict[str, Any]:

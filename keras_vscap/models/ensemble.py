@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from keras_vscap.cells.base import Memory, Notes, Projected, Rows, SplitCell, State, Step
 from keras_vscap.data.schema import Schema
+from keras_vscap.decoding.confidence import Calibration
 from keras_vscap.decoding.contract import Context, Features, Reading, decode_step
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.search import Search
@@ -62,6 +63,16 @@ class Ensemble(FeatureCaptioner):
 
     def tag_logits(self, notes: Notes) -> None:
         return None
+
+    @property
+    def calibration(self) -> tuple[Calibration, ...]:
+        return tuple(member.calibration for member in self._members)
+
+    def with_attributes(self, features: Features) -> Features:
+        return features
+
+    def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean([member.confidence(features, tokens) for member in self._members], axis=0)
 
     def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         return self.search.candidates(features, options)

@@ -64,6 +64,7 @@ def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, Cap
     data.schema = data.labels("train").extend(schema, takes_styles=model.style_vectors is not None)
     grown = type(model)(data.schema, dtype=model.dtype_policy, **asdict(model.settings))
     grown.seen_photos = model.seen_photos.with_split(data.manifest, "train")
+    grown.calibration = model.calibration
     _inherit(grown, model, data, keeps_old=not is_new_language)
     if new_attributes := attributes[len(model.attribute_words) :]:
         fit_detector(grown.detector, new_attributes, vocabulary, model.encoded(data.batches("train")), None)

@@ -35,9 +35,6 @@ class FeatureCaptioner(PhotoCaptioner):
         """Each image's captions, the best first."""
         raise NotImplementedError
 
-    def confidence(self, features: Features, tokens: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
-        return tf.exp(scores / tf.maximum(tf.reduce_sum(tf.cast(tokens > 0, tf.float32), axis=2), 1.0))
-
     def caption_split(self, manifest: Manifest, split: str, **options: object) -> dict[str, str]:
         """Each image's caption, from its stored features, or from its photo if the backbone was trained since."""
         self.note_tuning()

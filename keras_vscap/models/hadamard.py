@@ -124,7 +124,8 @@ class HadamardCaptioner(Captioner):
             raise InputError("The hadamard model writes a whole sentence at once, and takes no decoding options.")
         closeness = nearness(self.unbind(self(features)), self.table.value)  # [images, length, words]
         tokens = self._nearest_sentences(closeness) if self.settings.snap else self._nearest_words(closeness)
-        return [[Candidate(text)] for text in self.schema.vocabulary.decode(tokens)]
+        texts, confidences = self.schema.vocabulary.decode(tokens), self.confidence(features, tokens[:, None])[:, 0]
+        return [[Candidate(text, confidence=float(sure))] for text, sure in zip(texts, confidences, strict=True)]
 
     def _nearest_sentences(self, closeness: tf.Tensor) -> np.ndarray:
         """The roles are orthonormal, so the distance between TPRs is the sum of those between their fillers."""

@@ -152,7 +152,10 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
                 verbose=0,
             )
     if distribution.is_chief:
-        review(load_keras_model(local_copy(folder.model)), data)
+        best = load_keras_model(local_copy(folder.model))
+        review(best, data)
+        best.calibrate(data)
+        best.save_for_use(folder.model)
         folder.finish(history)
 
 

@@ -1,0 +1,126 @@
+"""How far to trust a caption: in the graph, from ops that every export format has."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, TypedDict
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_vscap.decoding.contract import Features
+from keras_vscap.layers.pooling import masked_mean
+from keras_vscap.text import FIRST_WORD
+from keras_vscap.text.vocabulary import Vocabulary
+
+LEAST_CHANCE = 1e-3  # of a word, so that one which the detector misses does not outweigh all the others
+STEEPNESS = 12.0  # familiarity falls from 0.9 to 0.1 as the squared distance grows by 44%
+
+
+class DomainConfig(TypedDict):
+    mean: str
+    axes: str
+    scale: float
+
+
+class CalibrationConfig(TypedDict):
+    domains: list[DomainConfig]
+    slope: float
+    bias: float
+    level: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The pictures of one data set, as a Gaussian of low rank. Its edge is at a Mahalanobis distance of 1."""
+
+    mean: np.ndarray  # float16 [size]
+    axes: np.ndarray  # float16 [rank, size]: the main directions, each as long as the share that it is forgiven
+    scale: float  # of a squared step in any other direction
+
+    def squared_distances(self, vectors: tf.Tensor) -> tf.Tensor:
+        centred = vectors - tf.cast(self.mean, tf.float32)
+        # Not a matrix product, which an int8 export would round: the difference below would magnify that.
+        along = tf.reduce_sum(centred[:, None] * tf.cast(tf.constant(self.axes), tf.float32), axis=2)
+        return self.scale * (tf.reduce_sum(centred * centred, axis=1) - tf.reduce_sum(along * along, axis=1))
+
+    def get_config(self) -> DomainConfig:
+        return {"mean": _packed(self.mean), "axes": _packed(self.axes), "scale": self.scale}
+
+    @classmethod
+    def from_config(cls, config: DomainConfig, size: int) -> Self:
+        mean, axes = _unpacked(config["mean"]).reshape(size), _unpacked(config["axes"]).reshape(-1, size)
+        return cls(mean, axes, float(config["scale"]))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """confidence = familiarity × sigmoid(slope × support + bias). The defaults suit a detector that learnt COCO.
+
+    Attributes:
+        domains: What the model has learnt from. With none, every picture is familiar.
+        slope: Of the logistic curve.
+        bias: Likewise.
+        level: The CIDEr that the confidence is the chance of reaching. None if no validation photos have set it.
+    """
+
+    domains: tuple[Domain, ...] = ()
+    slope: float = 1.3
+    bias: float = 3.4
+    level: float | None = None
+
+    def confidence(self, vectors: tf.Tensor, support: tf.Tensor) -> tf.Tensor:
+        """From `picture_vectors` and `word_support` to [images, captions]."""
+        return self.familiarity(vectors)[:, None] * tf.sigmoid(self.slope * support + self.bias)
+
+    def familiarity(self, vectors: tf.Tensor) -> tf.Tensor:
+        """Near 1 inside any domain, and near 0 outside them all: [images]."""
+        if not self.domains:
+            return tf.ones_like(vectors[:, 0])
+        nearest = tf.reduce_min(tf.stack([domain.squared_distances(vectors) for domain in self.domains]), axis=0)
+        return tf.sigmoid(-STEEPNESS * tf.math.log(tf.maximum(nearest, 1e-3)))
+
+    def get_config(self) -> CalibrationConfig:
+        domains = [domain.get_config() for domain in self.domains]
+        return {"domains": domains, "slope": self.slope, "bias": self.bias, "level": self.level}
+
+    @classmethod
+    def from_config(cls, config: CalibrationConfig, feature_size: int) -> Self:
+        domains = tuple(Domain.from_config(domain, feature_size) for domain in config["domains"])
+        return cls(domains, float(config["slope"]), float(config["bias"]), config["level"])
+
+
+def picture_vectors(features: Features) -> tf.Tensor:
+    """The mean region, which tells kinds of picture apart better than the whole photo's vector does."""
+    return masked_mean(tf.cast(features["regions"], tf.float32), features["mask"])
+
+
+def word_support(attributes: tf.Tensor, words: Sequence[str], vocabulary: Vocabulary, tokens: tf.Tensor) -> tf.Tensor:
+    """The detector's mean log-probability of those of each caption's words that it looks for: [images, captions].
+
+    The decoder's own probability is left out, since SCST, sampling, styles and forced words all shift it.
+
+    Args:
+        attributes: The probabilities [images, words].
+        words: What they are the probabilities of.
+        vocabulary: The model's.
+        tokens: The captions [images, captions, steps].
+    """
+    places = {word: place for place, word in enumerate(words)}
+    by_token = [-1] * FIRST_WORD + [places.get(token.key, -1) if token.is_word else -1 for token in vocabulary.tokens]
+    columns = tf.gather(np.array(by_token, np.int32), tokens)
+    counted = tf.cast(columns >= 0, tf.float32)
+    rows = tf.range(keras.ops.shape(attributes)[0])[:, None, None]
+    chances = tf.gather(tf.reshape(attributes, [-1]), tf.maximum(columns, 0) + len(words) * rows)
+    # Counted up from the least chance, which is then what a caption with none of the words has.
+    gains = counted * tf.math.log(1 + chances / LEAST_CHANCE)
+    return tf.reduce_sum(gains, axis=2) / tf.maximum(tf.reduce_sum(counted, axis=2), 1.0) + np.log(LEAST_CHANCE)
+
+
+def _packed(values: np.ndarray) -> str:
+    return base64.b64encode(values.astype("<f2").tobytes()).decode()
+
+
+def _unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f2")
