@@ -23,6 +23,7 @@ nav:
       - docs/clusters.md
   - Using a model:
       - docs/captioning.md
+      - docs/confidence.md
       - docs/scoring.md
       - docs/explaining.md
       - docs/exporting.md

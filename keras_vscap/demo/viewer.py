@@ -3,6 +3,7 @@
 from difflib import SequenceMatcher
 from html import escape
 
+from keras_vscap.decoding.options import UNSURE
 from keras_vscap.explaining.explanation import Explanation
 from keras_vscap.explaining.pictures import img_element
 
@@ -48,7 +49,11 @@ def alert(problem: object) -> str:
 
 def as_html(found: Explanation) -> str:
     """The photo, the caption and its words. After an edit, also the words without it, with the difference marked."""
-    text = f'<p id="caption" dir="auto">{escape(found.caption)}</p>' + _words(found, found.unedited or found, "ins")
+    text = f'<p id="caption" dir="auto">{escape(found.caption)}</p>'
+    if found.confidence is not None:
+        doubt = " <b>The model is unsure of this caption.</b>" if found.confidence < UNSURE else ""
+        text += f'<p id="confidence">Confidence: {found.confidence:.0%}.{doubt}</p>'
+    text += _words(found, found.unedited or found, "ins")
     if found.unedited and found.unedited.caption == found.caption:
         text += "<p>The edits changed no word. Try a higher strength.</p>"
     elif found.unedited:

@@ -61,7 +61,8 @@ class Explainer:
         photo = (self.attributes, self.boxes, model.schema.encoder.grid, self.size, self.preview, self.path)
         if not isinstance(model, WordByWordCaptioner):
             caption = model.decode(features, options)[0][0].text
-            return Explanation(caption, None, tuple(map(ExplainedWord, caption.split())), *photo)
+            words = tuple(map(ExplainedWord, caption.split()))
+            return Explanation(caption, None, words, *photo, confidence=self._confidence(caption))
         # Run eagerly: for one photo that is quicker than tracing.
         found = {name: values[0, 0].numpy() for name, values in model.search(features, options, notes=True).items()}
         tokens, vocabulary = found["tokens"], model.schema.vocabulary
@@ -76,4 +77,10 @@ class Explainer:
 
         texts = vocabulary.word_texts(tf.constant(tokens[None]))[0, : found["word_count"]].numpy()
         words = tuple(explained(place, text.decode()) for place, text in enumerate(texts))
-        return Explanation(vocabulary.decode(tokens[None])[0], float(found["scores"]), words, *photo)
+        caption = vocabulary.decode(tokens[None])[0]
+        return Explanation(caption, float(found["scores"]), words, *photo, confidence=self._confidence(caption))
+
+    def _confidence(self, caption: str) -> float:
+        """By what was detected, so that an edit cannot vouch for its own word."""
+        tokens = self.model.schema.vocabulary.encode([caption]).to_tensor()
+        return float(self.model.confidence(self.features, tokens[None])[0, 0])

@@ -54,6 +54,7 @@ class Explanation:
         path: The photo's file, if it was given as one.
         edits: What the decoder read in place of the detected probabilities.
         unedited: The explanation without the edits, if there were any.
+        confidence: How far to trust the caption, from 0 to 1.
 
     Example:
         ```python
@@ -73,6 +74,7 @@ class Explanation:
     path: Path | None = None
     edits: dict[str, float] = field(default_factory=dict)
     unedited: "Explanation | None" = None
+    confidence: float | None = None
 
     def likeliest(self, count: int = SHOWN_ATTRIBUTES) -> dict[str, float]:
         """The likeliest attributes and any that were edited, with their detected probabilities.
@@ -162,7 +164,7 @@ class Explanation:
 
     def _sentence(self) -> dict[str, object]:
         words = [_given(vars(word)) for word in self.words]
-        return _given({"caption": self.caption, "score": self.score, "words": words})
+        return _given({"caption": self.caption, "score": self.score, "confidence": self.confidence, "words": words})
 
 
 def _given(fields: Mapping[str, object]) -> dict[str, object]:

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import reduce
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,11 +20,13 @@ from ai_edge_litert.interpreter import Interpreter
 import keras_vscap
 from keras_vscap import CRUR, VSCRUR
 from keras_vscap.data.schema import Schema
+from keras_vscap.decoding.confidence import Calibration
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.export import exporting
 from keras_vscap.export.onnx import write_onnx
 from keras_vscap.export.parity import Parity
 from keras_vscap.export.plan import traced
+from keras_vscap.training.calibration import with_domain
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo
@@ -84,12 +87,19 @@ def test_decoders_export_with_their_style_and_options(tmp_path, format, family, 
     model = toy_model(
         family, Schema(encoder, toy.vocabulary, ("long", "short"), ("END", "NOUN"), (0, 1) * 5), **settings
     )
+    sets = np.random.default_rng(0).normal([[[0]], [[3]]], 0.15, (2, 40, encoder.feature_size)).astype(np.float32)
+    model.calibration = reduce(with_domain, sets, Calibration(bias=1.0))
     options = {"style": "short", "no_repeat_ngram": 2, "min_length": 3, "length_penalty": 0.7}
     model.export(tmp_path / "decoder", format, decoder_only=True, **options)
     batch = toy_batch(model.schema, images=12)
-    expected = [found[0].text for found in model.decode(batch, DecodingOptions(**options))]
+    expected = [found[0] for found in model.decode(batch, DecodingOptions(**options))]
     exported = keras_vscap.load_model(tmp_path / "decoder")
-    assert exported.caption_features(batch["regions"].numpy(), batch["mask"].numpy()) == expected
+    assert exported.caption_features(batch["regions"].numpy(), batch["mask"].numpy()) == [one.text for one in expected]
+
+    regions, mask = (np.pad(batch["regions"], [(0, 0), (0, 1), (0, 0)]), np.pad(batch["mask"], [(0, 0), (0, 1)]))
+    confidences = [exported.run(regions=regions[[row]], mask=mask[[row]]).confidence for row in range(12)]
+    assert confidences == pytest.approx([one.confidence for one in expected], abs=1e-4)
+    assert np.ptp(confidences) > 0.2
 
 
 @pytest.mark.parametrize("format", ["savedmodel", "tflite"])

@@ -44,6 +44,7 @@ def test_the_default_signature_at_any_batch_size(model, served, photos):
     expected = [found[0] for found in model.candidates(photos)]
     assert [text.decode() for text in outputs["caption"].numpy()] == ["", *(found.text for found in expected)]
     np.testing.assert_allclose(outputs["score"][1:], [found.score for found in expected], atol=0.02)
+    np.testing.assert_allclose(outputs["confidence"], [0, *(found.confidence for found in expected)], atol=0.01)
     assert [bool(error) for error in outputs["error"].numpy()] == [True] + [False] * len(photos)
 
 
