@@ -11,10 +11,23 @@ from keras_vscap.text import END
 LEAST_DETECTED, MOST_DETECTED = 1e-5, 0.99  # 0 and 1 are kept for what is known, not detected
 MOST_EVIDENCE, CERTAIN, RULED_OUT = 8.0, 24.0, -200.0  # in nats
 GATE_BIAS = -2.0
+INPUT_GAIN, KNOWN_INPUT = 3.0, 8.0
 
 
 def uncertain(chances: Tensor) -> Tensor:
     return ops.clip(chances, LEAST_DETECTED, MOST_DETECTED)
+
+
+def hinted(attributes: Tensor, hints: Tensor) -> Tensor:
+    """A hint of 1 makes its attribute certain. Of those with negative hints, a likely one is ruled out."""
+    pulls = attributes * hints
+    is_ruled_out = (pulls < 0) & (pulls == ops.min(pulls, axis=1, keepdims=True))
+    return ops.where(is_ruled_out, 0.0, ops.maximum(attributes, hints))
+
+
+def as_input(attributes: Tensor, dropped: Tensor) -> Tensor:
+    """For a cell. Few attributes are far from 0, so they are enlarged. What is known stands out, and is never dropped."""
+    return ops.where(attributes >= 1, KNOWN_INPUT, ops.where(attributes <= 0, -KNOWN_INPUT, INPUT_GAIN * dropped))
 
 
 def evidence(attributes: Tensor, usual: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Decoder(Protocol):
 
     schema: Schema
     cells: Sequence[SplitCell]
-    hinted_ids: np.ndarray | None = None  # each attribute's token, if `context` reads an attribute's number in `hints`
+    hinted_ids: np.ndarray | None = None  # each attribute's token, if `context` reads `hints` about attributes
 
     @property
     def calibration(self) -> Hashable:

@@ -1,12 +1,14 @@
 """One vector for an image, from its regions."""
 
-from typing import Any
+from typing import Any, Literal
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 STATISTICS_BATCHES = 100
+
+Centring = Literal["dataset", "image", "none"]
 
 
 def masked_mean(regions: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
@@ -17,12 +19,12 @@ def masked_mean(regions: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 class ImageSummary(keras.Layer):
     """The mean region, and with `whole_photo` region 0 beside it, centred and at about unit scale.
 
-    What is subtracted is the data set's mean or, with `own_mean`, the mean of each vector's own values.
+    What is subtracted is the `dataset`'s mean, the mean of each `image`'s own values, or `none`.
     """
 
-    def __init__(self, size: int, whole_photo: bool, own_mean: bool = False, **kwargs: Any) -> None:
+    def __init__(self, size: int, whole_photo: bool, centring: Centring = "dataset", **kwargs: Any) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})
-        self.own_mean, self.parts = own_mean, 2 if whole_photo else 1
+        self.centring, self.parts = centring, 2 if whole_photo else 1
         self.size = self.parts * size
         self.mean = self.add_weight((self.parts, size), "zeros", trainable=False, name="mean")
         self.scale = self.add_weight((self.parts, 1), "ones", trainable=False, name="scale")
@@ -40,4 +42,6 @@ class ImageSummary(keras.Layer):
         return tf.stack([masked_mean(regions, present), regions[:, 0]][: self.parts], axis=1)
 
     def _centre(self, vectors: tf.Tensor) -> tf.Tensor:
-        return vectors - (tf.reduce_mean(vectors, axis=2, keepdims=True) if self.own_mean else self.mean.value)
+        if self.centring == "image":
+            return vectors - tf.reduce_mean(vectors, axis=2, keepdims=True)
+        return vectors - self.mean.value if self.centring == "dataset" else vectors

@@ -12,7 +12,7 @@ from keras_vscap.cells.plain import PlainLSTMCell
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
-from keras_vscap.layers.pooling import ImageSummary
+from keras_vscap.layers.pooling import Centring, ImageSummary
 from keras_vscap.models.captioner import CaptionerSettings
 from keras_vscap.models.coupled import CoupledSettings, add_coupled_cell, coupled_input
 from keras_vscap.models.word_by_word import WordByWordCaptioner
@@ -30,7 +30,7 @@ class CRURSettings(CoupledSettings):
     hidden_size: int = size(256)  # of the decoder
     feedback: Literal["embedding", "mlp", "memory", "tags"] = "embedding"
     first_state: Literal["zeros", "random", "image", "attributes"] = "image"
-    normalization: Literal["image", "dataset"] = "dataset"  # whose mean is subtracted
+    normalization: Centring = "dataset"  # whose mean is subtracted
     image_scale: float = added(0.25, before=1.0, bounds=(0, 10))  # at 1 the image saturates the context unit's gates
     product_dropout: float = share(0.0)  # a shallow decoder has `output_dropout` just after it
     tied_embedding: bool = True
@@ -60,7 +60,7 @@ class CRUR(WordByWordCaptioner):
         super().__init__(schema, **kwargs)
         settings, attribute_count = self.settings, len(self.attribute_words)
         self.summarize = ImageSummary(
-            schema.feature_size, settings.whole_photo, own_mean=settings.normalization == "image", name="image_summary"
+            schema.feature_size, settings.whole_photo, settings.normalization, name="image_summary"
         )
         summary_size = self.summarize.size
         self.drop_product = self.dropout("product_dropout")

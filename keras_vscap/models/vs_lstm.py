@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.cells.attribute_gate import AttributeGate, evidence, uncertain
+from keras_vscap.cells.attribute_gate import AttributeGate, as_input, evidence, hinted, uncertain
 from keras_vscap.cells.base import State, linear
 from keras_vscap.cells.semantic import AttendingCell, AttentionOnlyCell, SemanticCell
 from keras_vscap.cells.visual import VisualCell
@@ -23,7 +23,6 @@ from keras_vscap.text import END, PAD
 from keras_vscap.utils.settings import added, size
 
 WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates
-ATTRIBUTE_GAIN, CERTAIN_INPUT = 3.0, 8.0  # few attributes are far from 0, so these bring them to the regions' scale
 STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
 
 
@@ -128,11 +127,11 @@ class AttentionCaptioner(WordByWordCaptioner):
         features = self.visible(features, training)
         mask, attributes = features["mask"], self.attributes(features)
         if self.settings.attribute_gate and "hints" in features:
-            attributes = tf.maximum(attributes, tf.one_hot(features["hints"], len(self.attribute_words)))
+            attributes = hinted(attributes, features["hints"])
         regions, mean = self.encode_regions(features, training)
         read = self.drop_attributes(attributes, training=training)
         if self.settings.attribute_gate:
-            read = tf.where(attributes < 1, ATTRIBUTE_GAIN * read, CERTAIN_INPUT)
+            read = as_input(attributes, tf.cast(read, tf.float32))
 
         *visual, attending = self.cells[: self.attending_level + 1]
         memories = [*(cell.remember(mean) for cell in visual), attending.remember(regions, mask, read)]

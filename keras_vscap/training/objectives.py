@@ -64,7 +64,7 @@ class CrossEntropy(Storable):
         tag_weight: Of the loss on parts of speech, in a model that predicts them.
         style_dropout: The share of captions whose style is hidden, so that the model also writes with none asked for.
         hint_share: The share of images for which one word of a caption is given as a certain attribute, in a model
-            with an attribute gate. From these it learns to say what a user raises.
+            with an attribute gate. For as many, a likely word that they lack is ruled out. So it learns to take edits.
 
     Example:
         ```python
@@ -136,16 +136,26 @@ def references(batch: Batch) -> tf.Tensor:
 
 
 def draw_hints(captions: tf.Tensor, ids: np.ndarray, share: float, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For each image an attribute's number or −1, and the captions without those that lack their image's hint."""
-    numbers = np.full(ids.max() + 2, -1, np.int32)
-    numbers[ids], numbers[PAD] = np.arange(len(ids)), -1
+    """Hints [images, attributes], and the captions without those that lack their image's hinted word.
+
+    For `share` of the images, one attribute of a caption has the hint 1. For as many others, each attribute that no
+    caption uses has a random hint below 0. All other hints are 0.
+    """
+    numbers = np.full(ids.max() + 2, len(ids), np.int32)  # by token; one past the attributes stands for none
+    numbers[ids], numbers[PAD] = np.arange(len(ids)), len(ids)
     found = tf.gather(numbers, tf.minimum(captions, len(numbers) - 1))  # [images, captions, length]
-    flat = tf.reshape(found, [tf.shape(found)[0], -1])
+    images = tf.shape(found)[0]
+    cells = found + (len(ids) + 1) * tf.range(images)[:, None, None]
+    uses = tf.math.unsorted_segment_sum(tf.ones_like(cells), cells, images * (len(ids) + 1))
+    is_used = tf.reshape(uses, [images, len(ids) + 1])[:, :-1] > 0
+
     word_seed, image_seed = tf.unstack(tf.random.split(seed))
-    luck = tf.random.stateless_uniform(tf.shape(flat), word_seed) + tf.cast(flat >= 0, tf.float32)
-    hints = tf.gather(flat, tf.argmax(luck, axis=1), batch_dims=1)
-    hints = tf.where(tf.random.stateless_uniform(tf.shape(hints), image_seed) < share, hints, -1)
-    is_kept = (hints < 0)[:, None] | tf.reduce_any(found == hints[:, None, None], axis=2)
+    luck = tf.random.stateless_uniform(tf.shape(is_used), word_seed, 1e-6, 1)
+    turn = tf.random.stateless_uniform([images], image_seed) / share
+    is_raised = (turn < 1) & tf.reduce_any(is_used, axis=1)
+    raised = tf.where(is_raised, tf.argmax(tf.where(is_used, luck, 0.0), axis=1, output_type=tf.int32), -1)
+    hints = tf.one_hot(raised, len(ids)) - tf.where(((turn >= 1) & (turn < 2))[:, None] & ~is_used, luck, 0.0)
+    is_kept = ~is_raised[:, None] | tf.reduce_any(found == raised[:, None, None], axis=2)
     return hints, tf.where(is_kept[..., None], captions, PAD)
 
 

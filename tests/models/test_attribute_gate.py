@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import CRUR, VSCRUR, VSLSTM
-from keras_vscap.cells.attribute_gate import CERTAIN, MOST_EVIDENCE, RULED_OUT
+from keras_vscap.cells.attribute_gate import CERTAIN, MOST_EVIDENCE, RULED_OUT, hinted
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.layers.normalization import Standardization
@@ -35,14 +35,20 @@ def test_the_bonuses_follow_their_equation(family):
     np.testing.assert_allclose(logits([0.0, 1.0]) - logits([-99.0, -99.0]), expected, atol=1e-3)
 
 
-def test_a_hint_is_in_every_caption_that_is_kept():
+def test_hints_are_true_of_every_caption_that_is_kept():
     random, ids = np.random.default_rng(0), np.array([9, 0, 5, 7], np.int32)  # one attribute has no token
     captions = random.integers(FIRST_WORD, 14, (2000, 3, 4), np.int32)
     hints, kept = (part.numpy() for part in draw_hints(tf.constant(captions), ids, 0.3, tf.constant([1, 2])))
-    assert set(hints) == {-1, 0, 2, 3} and np.mean(hints >= 0) == pytest.approx(0.3, abs=0.04)
-    has_hint = (captions == ids[hints][:, None, None]).any(axis=2)
-    np.testing.assert_array_equal(kept.any(axis=2), has_hint | (hints < 0)[:, None])
+    says = (captions[..., None] == ids).any(axis=2)  # [images, captions, attributes]
+    is_raised, is_lowered = (hints == 1).any(axis=1), (hints < 0).any(axis=1)
+    assert (is_raised.mean(), is_lowered.mean()) == pytest.approx((0.3, 0.3), abs=0.04)
+    np.testing.assert_array_equal(kept.any(axis=2), (says & (hints == 1)[:, None]).any(axis=2) | ~is_raised[:, None])
+    np.testing.assert_array_equal((hints < 0)[is_lowered], ~says.any(axis=1)[is_lowered])
     assert kept.any(axis=(1, 2)).all()
+
+    given = hinted(np.full(hints.shape, 0.5, np.float32), hints).numpy()
+    np.testing.assert_array_equal((given == 0).sum(axis=1), is_lowered)
+    np.testing.assert_array_equal(given == 1, hints == 1)
 
 
 def test_region_0_is_standardised_apart():
