@@ -26,7 +26,7 @@ def hinted(attributes: Tensor, hints: Tensor) -> Tensor:
 
 
 def as_input(attributes: Tensor, dropped: Tensor) -> Tensor:
-    """For a cell. Few attributes are far from 0, so they are enlarged. What is known stands out, and is never dropped."""
+    """For a cell. Few attributes are far from 0, so they are enlarged. What is known stands out, and is not dropped."""
     return ops.where(attributes >= 1, KNOWN_INPUT, ops.where(attributes <= 0, -KNOWN_INPUT, INPUT_GAIN * dropped))
 
 

@@ -94,7 +94,9 @@ def main():
         by_image[name] = np.mean([report.measures["CIDEr"].per_image() for report in reports], axis=0)
         cells = [f"{np.mean([report.scores[metric] for report in reports]):.1f}" for metric in ("BLEU-4", "CIDEr")]
         cells += [", ".join(f"{report.scores['CIDEr']:.1f}" for report in reports), experiment.against or ""]
-        cells += [with_interval(by_image[name] - by_image[experiment.against]) if experiment.against in by_image else ""]
+        cells += [
+            with_interval(by_image[name] - by_image[experiment.against]) if experiment.against in by_image else ""
+        ]
         cells += [f"{np.mean([report.diversity().words_used for report in reports]):.0f}"]
         print("|", " | ".join([name, *cells]), "|", flush=True)
 
