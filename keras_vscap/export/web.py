@@ -8,11 +8,11 @@ from pathlib import Path
 
 from keras_vscap.decoding.options import UNSURE
 from keras_vscap.export.web_runtime import runtime_files
+from keras_vscap.runtime.model_file import SITE_MANIFEST, SITE_MODEL
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import replacing
 
 PAGE_FOLDER = Path(__file__).with_name("web_page")
-MODEL, MANIFEST = "model.tflite", "export.json"
 
 
 class Site:
@@ -31,9 +31,9 @@ class Site:
     def write(self, model: Path) -> int:
         """Returns the size in bytes. No file takes its place until all are written."""
         self._check_folder()  # again, since converting takes a while
-        files = self.files | {MODEL: model.read_bytes()}
+        files = self.files | {SITE_MODEL: model.read_bytes()}
         manifest = {"unsure": UNSURE, "files": {name: _entry(content) for name, content in files.items()}}
-        files = {MANIFEST: json.dumps(manifest, indent=2).encode()} | files  # entered first, so put in place last
+        files = {SITE_MANIFEST: json.dumps(manifest, indent=2).encode()} | files  # entered first, so put in place last
         (self.folder / "litert").mkdir(parents=True, exist_ok=True)
         with ExitStack() as drafts:
             for name, content in files.items():
@@ -44,7 +44,7 @@ class Site:
         paths = [self.folder / "litert", self.folder, *self.folder.parents]
         if files := [path for path in paths if os.path.lexists(path) and not path.is_dir()]:
             raise InputError(f"{files[0]} is a file, where a web export needs a folder. Choose another --out.")
-        present = [name for name in (MANIFEST, MODEL, *self.files) if os.path.lexists(self.folder / name)]
+        present = [name for name in (SITE_MANIFEST, SITE_MODEL, *self.files) if os.path.lexists(self.folder / name)]
         exported = self._exported_before()
         if others := [name for name in present if name not in exported]:
             raise InputError(
@@ -56,14 +56,14 @@ class Site:
 
     def _exported_before(self) -> set[str]:
         try:
-            entries = json.loads((self.folder / MANIFEST).read_bytes())["files"]
-            paths = {name: self.folder / name for name in (MODEL, *self.files) if name in entries}
+            entries = json.loads((self.folder / SITE_MANIFEST).read_bytes())["files"]
+            paths = {name: self.folder / name for name in (SITE_MODEL, *self.files) if name in entries}
             same = {
                 name for name, path in paths.items() if path.is_file() and _entry(path.read_bytes()) == entries[name]
             }
         except (OSError, ValueError, LookupError, TypeError):  # there is no manifest, or it is another program's
             return set()
-        return same | {MANIFEST} if MODEL in paths else set()
+        return same | {SITE_MANIFEST} if SITE_MODEL in paths else set()
 
 
 def _entry(content: bytes) -> dict[str, int | str]:

@@ -10,6 +10,7 @@ from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, is_local
 
 FORMAT_VERSION = 2
+SITE_MODEL, SITE_MANIFEST = "model.tflite", "export.json"  # in a web export's folder
 RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
 RUN_RECORDS = (RUN_SETTINGS, "history.json", "summary.json", "curves.png", "checkpoint.npz")
 MAX_CONFIG_BYTES = 256 * 2**20
@@ -19,10 +20,12 @@ EXAMPLE_PHOTO = SHIPPED_FOLDER / "example.jpg"
 
 
 def locate(model: PathLike) -> Path:
-    """A run folder stands for its best model. A user's own model goes before a shipped one of its name."""
+    """A run or a web export stands for its model. A user's own model goes before a shipped one of its name."""
     path = as_path(model)
     if (path / RUN_MODEL).is_file():
         return path / RUN_MODEL
+    if is_site(path):
+        return path / SITE_MODEL
     if str(model) in SHIPPED and not path.is_file() and not holds_model(path):
         return SHIPPED[str(model)]
     if not path.exists():
@@ -45,7 +48,11 @@ def files_of(model: PathLike) -> Iterator[PathLike]:
 
 def is_model(path: Path) -> bool:
     is_shipped = str(path) in SHIPPED and not path.is_file()
-    return is_shipped or path.suffix.lower() in (".keras", ".tflite", ".onnx") or holds_model(path)
+    return is_shipped or path.suffix.lower() in (".keras", ".tflite", ".onnx") or holds_model(path) or is_site(path)
+
+
+def is_site(folder: Path) -> bool:
+    return (folder / SITE_MODEL).is_file() and (folder / SITE_MANIFEST).is_file()
 
 
 def holds_model(folder: Path) -> bool:

@@ -49,7 +49,7 @@ def recording(paths):
 @pytest.fixture(scope="module")
 def native(site, photos):
     """What the same file gives for the first photos, outside a browser."""
-    return [found[0] for found in keras_vscap.load_model(site / "model.tflite").candidates(photos[:4])]
+    return [found[0] for found in keras_vscap.load_model(site).candidates(photos[:4])]
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def own_site(site, tmp_path):
 
 
 def test_the_folder_has_an_int8_model_and_the_runtimes_licence(site):
-    described = keras_vscap.inspect(site / "model.tflite")
+    described = keras_vscap.inspect(site)
     assert (described["weights"], described["decoding"]["beam"]) == ("int8", 2)
     assert "Apache License" in (site / "litert/LICENSE.txt").read_text()
     manifest = json.loads((site / "export.json").read_text())
