@@ -133,11 +133,11 @@ class CaptionDataset:
         batch_size, passes = _epoch_shape(len(part.of(self.count(split))), batch_size)
         return read_batches(self.manifest, split, batch_size, finish, shuffle=True, seed=seed, passes=passes, part=part)
 
-    def features(self, split: str, batch_size: int = 100, *, part: Part = WHOLE) -> tf.data.Dataset:
+    def features(self, split: str, batch_size: int = 100) -> tf.data.Dataset:
         """Each image once, in the order of `references`, with its captions left as text."""
         suited = [digest(self._encoder.identity)]
         finish = self._with_pixels if self.reads_photos else lambda batch: batch | _fingerprints(batch, suited)
-        return read_batches(self.manifest, split, batch_size, finish, part=part)
+        return read_batches(self.manifest, split, batch_size, finish)
 
     def reference_ids(self, split: str = "train") -> tf.data.Dataset:
         """Each image's captions once, as ids of words. A reward counts its n-grams in these."""

@@ -16,7 +16,7 @@ from keras_vscap.decoding.confidence import Calibration, Domain, picture_vectors
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics import Scorer
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.pipeline import Batch, Part
+from tfrecords_tools.pipeline import Batch, Part, read_batches
 
 logger = logging.getLogger(__name__)
 
@@ -52,10 +52,8 @@ def calibrated(model: keras.Model, sets: Sequence[Source], validation_data: Sour
     calibration, trained_on = model.calibration, []
     held_out = [] if validation_data is None else sample(model, validation_data, "val")
     for data in sets:
-        train, val = (
-            sample(model, data, "train"),
-            sample(model, data, "val") if isinstance(data, CaptionDataset) else [],
-        )
+        train = sample(model, data, "train")
+        val = sample(model, data, "val") if isinstance(data, CaptionDataset) else []
         if photos := train + val:
             calibration = with_domain(calibration, np.concatenate(list(map(picture_vectors, photos))))
         trained_on += train[:1]
@@ -154,9 +152,9 @@ def _gaussian(vectors: np.ndarray) -> Domain:
 
 def _all_along(data: CaptionDataset, split: str, most: int) -> Iterator[Batch]:
     """A split's order may mean something, so a large one is read in several places."""
-    if data.count(split) > most:
+    if data.count(split) > most and not data.reads_photos:
         for number in range(PARTS):
-            yield from data.features(split, most // PARTS, part=Part(number, PARTS)).take(1)
+            yield from read_batches(data.manifest, split, most // PARTS, dict, part=Part(number, PARTS)).take(1)
     elif data.count(split):
         yield from data.features(split)
 
