@@ -24,6 +24,7 @@ nav:
   - Using a model:
       - docs/captioning.md
       - docs/confidence.md
+      - docs/steering.md
       - docs/scoring.md
       - docs/explaining.md
       - docs/exporting.md

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import fields
 
-from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.options import DecodingOptions, split_at_commas
 from tfrecords_tools.captions import Columns
 
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
@@ -64,6 +64,10 @@ def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool = 
         group.add_argument("--top-k", type=int, metavar="K", help="sample from the K likeliest words only")
         group.add_argument("--top-p", type=float, metavar="P", help="sample from the likeliest words that add up to P")
         group.add_argument("--seed", type=int, metavar="N", help="make the samples repeatable")
+    group = parser.add_argument_group("steering (repeat an option, or put commas between its words or phrases)")
+    for name, meaning in (("--ban", "never write this, in any case"), ("--include", "always write this")):
+        group.add_argument(name, action="extend", type=split_at_commas, metavar="WORD", help=meaning)
+    group.add_argument("--prefix", metavar="TEXT", help="start every caption with this text")
 
 
 def decoding_options_from(arguments: argparse.Namespace) -> dict[str, object]:

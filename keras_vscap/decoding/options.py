@@ -1,5 +1,6 @@
 """What to ask of a captioner, and what comes back. Loads without TensorFlow."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from tfrecords_tools.errors import InputError
 
 MAX_BEAM = 256
 MAX_BANNED, MAX_INCLUDED = 500, 5
-MAX_PHRASE, MAX_PREFIX = 50, 250  # characters
+MAX_PHRASE, MAX_PREFIX, MAX_BAN_LIST = 50, 250, 4000  # characters
 UNSURE = 0.2  # a caption with less confidence is marked, unless the user sets another threshold
 # The defaults when a style is asked for. Otherwise beams favour ending before a second clause, or repeat the first.
 STYLED: dict[str, Any] = {"length_penalty": 1.0, "no_repeat_ngram": 3}
@@ -73,12 +74,19 @@ class DecodingOptions(Settings):
             self._check_steering()
 
     @property
+    def width(self) -> int:
+        """Of a beam, which must have room for `n_best`."""
+        return max(self.beam, self.n_best)
+
+    @property
     def steers(self) -> bool:
         return bool(self.ban or self.include or self.prefix)
 
     def _check_steering(self) -> None:
         from keras_vscap.decoding.phrases import says, whole  # its patterns take a while to compile
 
+        if (size := sum(map(len, self.ban))) > MAX_BAN_LIST:
+            raise InputError(f"ban takes at most {MAX_BAN_LIST} characters in all, not {size}.")
         if self.sample and self.include:
             raise InputError(
                 "include searches for the word's best place, which sampling cannot. Leave one of them out."
@@ -93,6 +101,11 @@ class DecodingOptions(Settings):
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         return super().of({**STYLED, **values} if values.get("style") else values)
+
+
+def split_at_commas(typed: str) -> list[str]:
+    """A list of words or phrases, as typed on one line. The comma in 1,000 stays, and so does one by itself."""
+    return [part for part in re.split(r"(?<!\d),|,(?!\d)|[，、،]", typed) if part.strip()] or [typed]
 
 
 def _phrases(name: str, given: object, most: int) -> tuple[str, ...]:

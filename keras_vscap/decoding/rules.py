@@ -1,18 +1,19 @@
 """Which tokens may come next. Lengths and repeats are counted in words."""
 
+from typing import NamedTuple
+
 import numpy as np
 import tensorflow as tf
 
+from keras_vscap.decoding.chunks import likeliest
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.vocabulary import Vocabulary
 
 NEVER = -1e4  # added to a log-probability; it fits in float16
+FORBIDDEN = -(10**9)  # worse than any number of those. A whole number, since a float16 export would cut it short
 
-
-def most_steps(vocabulary: Vocabulary, options: DecodingOptions) -> int:
-    """With the end token."""
-    return _most_words(vocabulary, options) + vocabulary.spare_tokens + 1
+Progress = dict[str, tf.Tensor]  # what the rules keep of each row's caption: each [rows]
 
 
 def never_emitted(size: int) -> np.ndarray:
@@ -21,25 +22,71 @@ def never_emitted(size: int) -> np.ndarray:
     return np.where((ids < FIRST_WORD) & (ids != END), NEVER, 0).astype(np.float32)
 
 
-def penalties(tokens: tf.Tensor, step: tf.Tensor, vocabulary: Vocabulary, options: DecodingOptions) -> tf.Tensor:
-    """To add to the scores [rows, vocabulary] of token number `step`, given the buffer `tokens` [rows, steps]."""
-    size, starts = len(vocabulary), vocabulary.word_starts(tokens)
-    is_end = np.arange(size) == END
-    too_short, free, full, out_of_steps = is_end, np.zeros(size), vocabulary.starts_word, ~is_end
-    by_stage = never_emitted(size) + NEVER * np.array([too_short, free, full, out_of_steps], np.float32)
-
-    words = tf.reduce_sum(starts, axis=1)
-    stage = sum(tf.cast(words >= limit, tf.int32) for limit in (options.min_length, _most_words(vocabulary, options)))
-    stage = tf.maximum(stage, 3 * tf.cast(step >= tokens.shape[1] - 1, tf.int32))
-    penalty = tf.gather(by_stage, stage)
-    if options.no_repeat_ngram:
-        # Twice as bad as ending early, which is what is left when every word would repeat.
-        penalty += 2 * NEVER * _repeats(tokens, starts, step, size, options.no_repeat_ngram)
-    return penalty
+def forbid_unless(is_allowed: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.where(is_allowed, 0, FORBIDDEN), tf.float32)
 
 
-def _most_words(vocabulary: Vocabulary, options: DecodingOptions) -> int:
-    return options.max_length or max(vocabulary.max_length, options.min_length)
+class Branches(NamedTuple):
+    """The moves that each row may make next: [rows, branches], or what broadcasts to it."""
+
+    gains: tf.Tensor
+    moves: tf.Tensor
+    progress: Progress  # before the move
+
+
+class Rules:
+    """The limits on lengths and repeats. A move is a token, and all of an image's rows compete in one beam."""
+
+    beams = 1  # the first is for the rows that may end
+
+    def __init__(self, vocabulary: Vocabulary, options: DecodingOptions, spare_steps: int = 0) -> None:
+        self.vocabulary, self._no_repeat_ngram = vocabulary, options.no_repeat_ngram
+        self.most_words = options.max_length or max(vocabulary.max_length, options.min_length)
+        self.steps = self.most_words + vocabulary.spare_tokens + spare_steps + 1  # with the end token
+
+        size, starts = len(vocabulary), vocabulary.starts_word
+        is_end = np.arange(size) == END
+        step, words = np.indices((self.steps, self.most_words + 1))
+        steps_left, words_owed = self.steps - 1 - step, options.min_length - words
+        stages = [  # when, and the tokens that are then ruled out; the first that applies
+            (steps_left == 0, ~is_end),
+            (words_owed >= steps_left, 1 - starts),
+            (words_owed > 0, is_end),
+            (words < self.most_words, np.zeros(size)),
+            (words == self.most_words, starts),
+        ]
+        self._stages = np.argmax([when for when, _ in stages], axis=0).astype(np.int32)  # [steps, words]
+        self._by_stage = never_emitted(size) + NEVER * np.array([tokens for _, tokens in stages], np.float32)
+
+    def start(self, count: tf.Tensor | int) -> Progress:
+        return {"words": tf.zeros([count], tf.int32)}
+
+    def penalties(self, progress: Progress, tokens: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        """To add to the scores [rows, vocabulary] of token number `step`, given the buffer `tokens` [rows, steps]."""
+        penalty = tf.gather(self._by_stage, tf.gather(tf.gather(self._stages, step), progress["words"]))
+        if self._no_repeat_ngram:
+            starts = self.vocabulary.word_starts(tokens)
+            # Twice as bad as ending early, which is what is left when every word would repeat.
+            penalty += 2 * NEVER * _repeats(tokens, starts, step, len(self.vocabulary), self._no_repeat_ngram)
+        return penalty
+
+    def branches(
+        self, scores: tf.Tensor, progress: Progress, tokens: tf.Tensor, step: tf.Tensor, count: int
+    ) -> Branches:
+        """Each row's `count` best moves, by the log-probabilities `scores` [rows, vocabulary]."""
+        return Branches(*likeliest(scores + self.penalties(progress, tokens, step), count), as_columns(progress))
+
+    def advance(self, progress: Progress, moves: tf.Tensor) -> tuple[tf.Tensor, Progress]:
+        """The token that each move writes, and the progress after it. A caption's first token starts a word."""
+        words = progress["words"] + tf.gather(self.vocabulary.starts_word, moves)
+        return moves, progress | {"words": tf.minimum(tf.maximum(words, 1), self.most_words)}
+
+    def beam_of(self, progress: Progress) -> tf.Tensor:
+        return tf.zeros_like(progress["words"])
+
+
+def as_columns(progress: Progress) -> Progress:
+    return {name: values[:, None] for name, values in progress.items()}
 
 
 def _repeats(tokens: tf.Tensor, starts: tf.Tensor, step: tf.Tensor, size: int, order: int) -> tf.Tensor:

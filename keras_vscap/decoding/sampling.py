@@ -6,9 +6,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_vscap.cells.base import Rows, State
+from keras_vscap.decoding.chunks import categorical
 from keras_vscap.decoding.contract import Context, Decoder, any_rows, decode_step
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.rules import NEVER, most_steps, penalties
+from keras_vscap.decoding.rules import NEVER, Progress
+from keras_vscap.decoding.steering import rules_for
 from keras_vscap.text import END, PAD, START
 from keras_vscap.text.vocabulary import known
 
@@ -37,39 +39,51 @@ class Rollout(NamedTuple):
     swaps: tf.Tensor
 
 
+class _Running(NamedTuple):
+    """The rows that have not ended."""
+
+    slots: tf.Tensor
+    last: tf.Tensor
+    states: list[State]
+    progress: Progress
+
+
 def roll_out(
     decoder: Decoder, context: Context, styles: tf.Tensor, choose: Sampler, options: DecodingOptions
 ) -> Rollout:
     """Writes a caption for each of `styles` [images, per_image]."""
-    vocabulary = decoder.schema.vocabulary
-    steps = most_steps(vocabulary, options)
-    per_image, flat_styles = tf.shape(styles)[1], tf.reshape(styles, [-1])
+    rules = rules_for(decoder.schema.vocabulary, options)
+    count, per_image, flat_styles = tf.size(styles), tf.shape(styles)[1], tf.reshape(styles, [-1])
 
     def write(
-        step: tf.Tensor, slots: tf.Tensor, last: tf.Tensor, states: list[State], tokens: tf.Tensor, swaps: tf.Tensor
-    ) -> tuple:
+        step: tf.Tensor, running: _Running, tokens: tf.Tensor, swaps: tf.Tensor
+    ) -> tuple[tf.Tensor, _Running, tf.Tensor, tf.Tensor]:
+        slots = running.slots
         rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
-        outputs, states = decode_step(decoder, context, rows, last, row_styles, states)
-        logits = decoder.logits(outputs) + penalties(tf.gather(tokens, slots), step, vocabulary, options)
+        outputs, states = decode_step(decoder, context, rows, running.last, row_styles, running.states)
+        logits = decoder.logits(outputs) + rules.penalties(running.progress, tf.gather(tokens, slots), step)
         choice = choose(SamplerState(step, rows, row_styles, logits, states, tokens))
+        words, progress = rules.advance(running.progress, choice.words)
         places = tf.stack([slots, tf.fill(tf.shape(slots), step)], axis=1)
-        tokens = tf.tensor_scatter_nd_update(tokens, places, choice.words)
-        going_on = tf.where(choice.words != END)[:, 0]
-        kept = tf.nest.map_structure(lambda values: tf.gather(values, going_on), (slots, choice.words, states))
-        return step + 1, *kept, tokens, swaps + choice.swaps
+        tokens = tf.tensor_scatter_nd_update(tokens, places, words)
+        going_on = tf.where(words != END)[:, 0]
+        kept = tf.nest.map_structure(
+            lambda values: tf.gather(values, going_on), _Running(slots, words, states, progress)
+        )
+        return step + 1, kept, tokens, swaps + choice.swaps
 
     rows = Rows.of(context.images, per_image)
-    empty = tf.zeros([tf.size(styles), steps], tf.int32)
-    start = (tf.constant(0), rows.slots, tf.fill([tf.size(styles)], START), context.states(rows), empty, tf.zeros([]))
+    running = _Running(rows.slots, tf.fill([count], START), context.states(rows), rules.start(count))
+    start = (tf.constant(0), running, tf.zeros([count, rules.steps], tf.int32), tf.zeros([]))
     *_, tokens, swaps = tf.while_loop(
-        lambda step, slots, *_: (step < steps) & (tf.size(slots) > 0), write, start, any_rows(start)
+        lambda step, running, *_: (step < rules.steps) & (tf.size(running.slots) > 0), write, start, any_rows(start)
     )
-    return Rollout(tf.reshape(tokens, [-1, per_image, steps]), swaps)
+    return Rollout(tf.reshape(tokens, [-1, per_image, rules.steps]), swaps)
 
 
 def draw(logits: tf.Tensor, count: int, seed: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
     """`count` words for each row: [rows, count]."""
-    return tf.random.stateless_categorical(logits, count, tf.random.fold_in(seed, step), tf.int32)
+    return categorical(logits, count, tf.random.fold_in(seed, step))
 
 
 def greedy(current: SamplerState) -> Choice:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 import tensorflow as tf
@@ -13,16 +14,19 @@ from keras_vscap.decoding.found import read_candidates
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.rules import NEVER
 from keras_vscap.decoding.sampling import roll_out, sampler
+from keras_vscap.decoding.steering import MAX_ROWS, rules_for
 
 Found = dict[str, tf.Tensor]
 
+KEPT_TRACES = 32  # a program may steer each photo in its own way
+
 
 class Search:
-    """A decoder's searches. Each set of options is traced once."""
+    """A decoder's searches. Each set of options is traced once, and the latest are kept."""
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._traced: dict[tuple[DecodingOptions, Hashable], Callable[..., Found]] = {}
+        self._traced = lru_cache(KEPT_TRACES)(self._trace)
 
     def __call__(
         self, features: Features, options: DecodingOptions, seed: tf.Tensor | None = None, *, notes: bool = False
@@ -71,22 +75,26 @@ class Search:
 
     def candidates(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         """Each image's captions, the best first."""
-        search = self._trace(replace(options, seed=None))
-        found = search(features["regions"], features["mask"], _seed(features, options))
-        return read_candidates(tf.nest.map_structure(np.asarray, found), self._decoder.schema.tags)
+        search, at_once = self._traced(replace(options, seed=None), self._decoder.calibration)
+        captions = []
+        for first in range(0, len(features["mask"]), at_once):
+            some = {name: features[name][first : first + at_once] for name in ("regions", "mask")}
+            found = tf.nest.map_structure(np.asarray, search(some, _seed(some, options)))
+            captions += read_candidates(found, self._decoder.schema.tags)
+        return captions
 
-    def _trace(self, options: DecodingOptions) -> Callable[..., Found]:
+    def _trace(self, options: DecodingOptions, calibration: Hashable) -> tuple[Callable[..., Found], int]:
+        """The search, and how many images it may take at once. Both arguments are constants of its graph."""
         schema = self._decoder.schema
+        schema.style_id(options.style)
+        rows = rules_for(schema.vocabulary, options).beams * options.width
 
-        def search(regions: tf.Tensor, mask: tf.Tensor, seed: tf.Tensor) -> Found:
-            return self.spelled({"regions": regions, "mask": mask}, options, seed)
+        def search(options: DecodingOptions, features: Features, seed: tf.Tensor) -> Found:
+            return self.spelled(features, options, seed)
 
-        key = options, self._decoder.calibration  # both are constants of the graph
-        if key not in self._traced:
-            schema.style_id(options.style)
-            signature = [*schema.feature_signature.values(), tf.TensorSpec([2], tf.int32)]
-            self._traced[key] = tf.function(search, signature, autograph=False)
-        return self._traced[key]
+        # As a partial it counts as a new function, and TensorFlow does not warn of retracing.
+        signature = [schema.feature_signature, tf.TensorSpec([2], tf.int32)]
+        return tf.function(partial(search, options), signature, autograph=False), MAX_ROWS // rows
 
 
 def _seed(features: Features, options: DecodingOptions) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_vscap.decoding.beam import likeliest
+from keras_vscap.decoding.chunks import categorical, likeliest
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.sampling import greedy, roll_out, scheduled_sampler
 from keras_vscap.text import END, FIRST_WORD, PAD, START, UNKNOWN
@@ -129,6 +129,23 @@ def test_the_likeliest_words_are_those_of_a_full_sort(size, count):
     values, words = likeliest(tf.constant(scores), count)
     np.testing.assert_array_equal(words, np.argsort(-scores)[:, :count])
     np.testing.assert_array_equal(values, -np.sort(-scores)[:, :count])
+
+
+def test_draws_by_chunks_follow_the_distribution():
+    chances = np.zeros((2, 1003))
+    chances[0, [0, 79, 80, 1002]], chances[1, [5, 6, 500]] = (0.1, 0.2, 0.3, 0.4), (0.05, 0.45, 0.5)
+    drawn = categorical(tf.math.log(chances.astype("f")) + 7, 10_000, SEED).numpy()
+    shares = np.array([np.bincount(row, minlength=1003) for row in drawn]) / 10_000
+    np.testing.assert_allclose(shares, chances, atol=0.015)
+    assert not shares[chances == 0].any()
+
+
+@pytest.mark.parametrize("length_penalty", [0.0, 0.5, 2.0])
+def test_stopping_early_loses_no_better_caption(length_penalty):
+    model = toy_model(schema=toy_schema(words=6, max_length=8))
+    batch = toy_batch(model.schema, images=20)
+    every_place = search(model, batch, beam=5, n_best=5, length_penalty=length_penalty)[0]
+    assert search(model, batch, beam=5, length_penalty=length_penalty)[0] == [best[:1] for best in every_place]
 
 
 @pytest.mark.parametrize(
