@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group = parser.add_argument_group("editing attributes (each can be repeated)")
     group.add_argument("--raise", dest="raised", action="append", default=[], metavar="WORD", help="act as if seen")
-    group.add_argument("--suppress", action="append", default=[], metavar="WORD", help="act as if not seen")
+    group.add_argument(
+        "--suppress", action="append", default=[], metavar="WORD", help="act as if not seen; only --ban is sure"
+    )
     group.add_argument("--swap", action="append", default=[], metavar="OLD=NEW", help="suppress one and raise another")
     group.add_argument(
         "--strength", type=float, default=STRENGTH, metavar="X", help="for a model with no attribute gate (%(default)s)"

@@ -1,5 +1,6 @@
 """Captions a photo, and keeps what the model attended to and detected on the way."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +15,13 @@ from keras_vscap.models.ensemble import Ensemble
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime.base import PhotoCaptioner
 from keras_vscap.vision.regions import most_attended
-from tfrecords_tools.errors import InputError
+from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, as_path
 from tfrecords_tools.photos import Photo, open_photo
 from tfrecords_tools.records import as_batch
 from tfrecords_tools.sources import encode_photos
+
+logger = logging.getLogger(__name__)
 
 PREVIEW_SIZE = 1024
 
@@ -54,7 +57,10 @@ class Explainer:
         if getattr(self.model.settings, "attribute_gate", False):
             edits = replace(edits, strength=1.0)
         edited = self._explain(edits.apply(self.detected, self.model.attribute_words), chosen)
-        return replace(edited, edits=edits.values, unedited=unedited)
+        edited = replace(edited, edits=edits.values, unedited=unedited)
+        if words := edited.still_said:
+            logger.warning("Suppressing did not remove %s. To be sure of that, use ban.", some_of(map(repr, words)))
+        return edited
 
     def _explain(self, attributes: np.ndarray, options: DecodingOptions) -> Explanation:
         model, features = self.model, self.features | {"attributes": tf.constant(attributes)}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from PIL.Image import Image
 
+from keras_vscap.decoding.phrases import says
 from keras_vscap.explaining.pictures import fitted, heat_map, outlined
 from tfrecords_tools.files import PathLike, check_outputs
 
@@ -75,6 +76,11 @@ class Explanation:
     edits: dict[str, float] = field(default_factory=dict)
     unedited: "Explanation | None" = None
     confidence: float | None = None
+
+    @property
+    def still_said(self) -> list[str]:
+        """The suppressed attributes that the caption has all the same. Only `ban` is sure to keep a word out."""
+        return [word for word, value in self.edits.items() if value <= 0 and says(self.caption, word)]
 
     def likeliest(self, count: int = SHOWN_ATTRIBUTES) -> dict[str, float]:
         """The likeliest attributes and any that were edited, with their detected probabilities.
