@@ -6,6 +6,7 @@ from typing import Any
 
 import gradio as gr
 
+from keras_vscap.decoding.options import DecodingOptions, split_at_commas
 from keras_vscap.demo import viewer
 from keras_vscap.explaining.editing import MAX_STRENGTH, STRENGTH, Edits
 from keras_vscap.explaining.explainer import Explainer
@@ -17,13 +18,14 @@ HEADING = "## Caption a photo\nDrop one anywhere, or choose it below. Pick a wor
 
 
 class Page:
-    """`uploads` is Gradio's folder. `options` are `DecodingOptions`, whose style the page starts with."""
+    """`uploads` is Gradio's folder. `options` are `DecodingOptions`, whose style and steering the page starts with."""
 
     def __init__(self, model: Captioner, uploads: str, options: dict[str, object]) -> None:
         self.model, self.uploads, self.options = model, Path(uploads).resolve(), options
         styles = [("any", ""), *((name, name.casefold()) for name in model.schema.styles)]
         # With custom values, Enter takes the word as typed, not the first one that contains it.
         word_box = partial(gr.Dropdown, model.attribute_words, value=[], multiselect=True, allow_custom_value=True)
+        text_box, given = partial(gr.Textbox, max_lines=1, min_width=130), DecodingOptions.of(options)
         with gr.Blocks(title="vscap", analytics_enabled=False) as self.blocks:
             explainer = gr.State()  # each visitor's own
             gr.Markdown(HEADING)
@@ -32,10 +34,14 @@ class Page:
                     view = gr.HTML(html_template=viewer.TEMPLATE, js_on_load=viewer.SCRIPT, apply_default_css=False)
                 with gr.Column(scale=2):
                     with gr.Row():
-                        raised = word_box(label="Raise", info="Words to bring in", min_width=130)
-                        suppressed = word_box(label="Suppress", info="Words to leave out", min_width=130)
+                        raised = word_box(label="Raise", info="Act as if it saw these", min_width=130)
+                        suppressed = word_box(label="Suppress", info="Act as if it did not", min_width=130)
                     hint = "How hard to push. Too much garbles the caption."
                     strength = gr.Slider(1, MAX_STRENGTH, STRENGTH, step=0.5, label="Strength", info=hint)
+                    with gr.Row():
+                        ban = text_box(", ".join(given.ban), label="Ban", info="Never write: man, woman")
+                        include = text_box(", ".join(given.include), label="Include", info="Always write: red, beach")
+                    prefix = text_box(given.prefix, label="Prefix", info="The caption's first words")
                     first, hint = str(options.get("style") or "").casefold(), "The kind of sentence to write"
                     style = gr.Radio(styles, value=first, label="Style", info=hint, visible=len(styles) > 1)
                     attributes = gr.Label(label="What the model detects", show_heading=False, elem_id="attributes")
@@ -46,8 +52,9 @@ class Page:
             photo, results = [explainer, raised, suppressed, view], [view, attributes]
             view.clear(self.forget, None, [*photo, attributes], trigger_mode="multiple", **usual)
             seen = view.upload(self.look, None, photo, trigger_mode="multiple", **usual)
-            inputs = [explainer, style, raised, suppressed, strength]
-            for change in (seen.then, style.change, raised.change, suppressed.change, strength.change):
+            inputs = [explainer, style, raised, suppressed, strength, ban, include, prefix]
+            typed = [event for box in (ban, include, prefix) for event in (box.submit, box.blur)]  # not half a word
+            for change in (seen.then, style.change, raised.change, suppressed.change, strength.change, *typed):
                 change(self.describe, inputs, results, trigger_mode="always_last", **usual)
 
     def forget(self) -> tuple[object, ...]:
@@ -65,15 +72,32 @@ class Page:
         return explainer, *(gr.update(choices=list(explainer.attributes)) for _ in range(2)), gr.skip()
 
     def describe(
-        self, explainer: Explainer | None, style: str, raised: list[str], suppressed: list[str], strength: float | None
+        self,
+        explainer: Explainer | None,
+        style: str,
+        raised: list[str],
+        suppressed: list[str],
+        strength: float | None,
+        ban: str,
+        include: str,
+        prefix: str,
     ) -> object:
         """What is typed in a box may be blank, or several words. Edits wait while their strength is empty."""
         if explainer is None or (strength is None and (raised or suppressed)):
             return gr.skip()
         options, problem = {**self.options, "style": style or None}, ""
+        steering = {"ban": _listed(ban), "include": _listed(include), "prefix": prefix}
         try:
             words = " ".join(raised).split(), " ".join(suppressed).split()
-            found = explainer.explain(None if strength is None else Edits.of(*words, strength=strength), **options)
+            edits = None if strength is None else Edits.of(*words, strength=strength)
+            found = explainer.explain(edits, **options | steering)
         except InputError as error:
-            found, problem = explainer.explain(None, **options), viewer.alert(error)
+            try:
+                found, problem = explainer.explain(None, **options | steering), viewer.alert(error)
+            except InputError as error:  # no caption is better than one that disregards a ban
+                return viewer.without_caption(explainer.preview, error), gr.skip()
         return viewer.as_html(found) + problem, found.likeliest()
+
+
+def _listed(typed: str) -> list[str]:
+    return split_at_commas(typed) if typed.strip() else []

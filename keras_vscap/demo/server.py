@@ -24,7 +24,7 @@ def serve_demo(
         model: A captioner, a run folder, a `.keras` file or a shipped model's name. None is the shipped default.
         port: None takes the first free one from 7860.
         backbone: A local copy of the model's backbone.
-        **options: Fields of `DecodingOptions`, such as `beam`. The page starts with their `style`.
+        **options: Fields of `DecodingOptions`, such as `beam`. The page starts with their style and steering.
 
     Yields:
         The page's address.

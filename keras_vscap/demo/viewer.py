@@ -3,6 +3,8 @@
 from difflib import SequenceMatcher
 from html import escape
 
+from PIL import Image
+
 from keras_vscap.decoding.options import UNSURE
 from keras_vscap.explaining.explanation import Explanation
 from keras_vscap.explaining.pictures import img_element
@@ -47,6 +49,10 @@ def alert(problem: object) -> str:
     return f'<p role="alert">{escape(str(problem))}</p>'
 
 
+def without_caption(photo: Image.Image, problem: object) -> str:
+    return img_element(photo, alt="The photo") + alert(problem)
+
+
 def as_html(found: Explanation) -> str:
     """The photo, the caption and its words. After an edit, also the words without it, with the difference marked."""
     text = f'<p id="caption" dir="auto">{escape(found.caption)}</p>'
@@ -58,6 +64,8 @@ def as_html(found: Explanation) -> str:
         text += "<p>The edits changed no word. Try a higher strength.</p>"
     elif found.unedited:
         text += "<p>Without the edits:</p>" + _words(found.unedited, found, "del")
+    if found.still_said:
+        text += f"<p>To be sure of leaving out {escape(', '.join(found.still_said))}, use Ban.</p>"
     if not any(word.attention for word in found.words):
         text += "<p>This model has no attention to show.</p>"
     return img_element(found.preview, alt="The photo") + f"<section>{text}</section>"

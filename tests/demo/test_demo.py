@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import socket
 from dataclasses import replace
 from pathlib import Path
@@ -131,7 +132,7 @@ def test_only_uploads_are_read(address, private):
 
     with httpx.Client(base_url=f"{address}gradio_api/queue/", trust_env=False, timeout=60) as client:
         by_url = {"path": f"{address}config", "meta": {"_type": "gradio.FileData"}}
-        assert join(fn_index=3, data=[None, by_url, [], [], 1]).status_code == 403
+        assert join(fn_index=3, data=[None, by_url, [], [], 1, "", "", ""]).status_code == 403
         for stored in (str(private), f"{address}config"):
             join(fn_index=1, event_data={"name": "a.png", "stored": stored}).raise_for_status()
             assert "a.png did not arrive" in client.get("data", params={"session_hash": "test"}).text
@@ -155,6 +156,7 @@ def test_only_the_words_that_an_edit_changed_are_marked(model):
     assert all(marked in html for marked in ("<ins>red</ins>", "<ins>sand</ins>", "<del>snow</del>"))
     assert (html.count("<ins>"), html.count("<del>")) == (2, 1)
     assert "changed no word" in as_html(replace(before, unedited=before))
+    assert "leaving out snow, use Ban" in as_html(replace(before, edits={"snow": 0.0, "dog": 1.0, "now": 0.0}))
     assert "no attention" in as_html(explain(box_model(CRUR), PHOTO)) and "no attention" not in as_html(found)
 
 
@@ -185,6 +187,17 @@ def test_a_word_is_taken_as_typed(page, model):
     enter(page, "Raise", "red tire")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'tired'")
     shows(page, explain(model, PHOTO))
+
+
+def test_steering_holds_and_a_conflict_shows_no_caption(page, model):
+    enter(page, "Ban", "Tired, covered")
+    enter(page, "Include", "red")
+    enter(page, "Prefix", "red red")
+    shows(page, explain(model, PHOTO, ban=["tired", "covered"], include="red", prefix="red red"))
+    expect(page.locator("#caption")).to_have_text(re.compile("^red red(?!.*(tired|covered))", re.IGNORECASE))
+    enter(page, "Ban", ", red")
+    expect(page.get_by_role("alert")).to_contain_text("'red' is banned")
+    expect(page.locator("#caption")).to_have_count(0)
 
 
 def test_the_last_photo_wins_over_one_that_is_still_loading(page, model):
