@@ -20,4 +20,5 @@ from .workflows.inspection import inspect as inspect
 from .workflows.loading import load_model as load_model
 from .workflows.preparing import import_features as import_features
 from .workflows.preparing import prepare as prepare
+from .workflows.sentences import prepare_sentences as prepare_sentences
 from .workflows.training import train as train

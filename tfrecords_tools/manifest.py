@@ -10,7 +10,7 @@ from typing import Any
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only sentences need it; photos are written as 1, which every release reads
 MANIFEST_NAME = "manifest.json"
 SHARD_FOLDER = "shards"
 SPLITS = ("train", "val", "test")
@@ -79,6 +79,7 @@ class Manifest:
     photos: str | None  # the folder that the photos came from
     skipped: dict[str, str]
     training_features: str  # the identity of what encoded the training split
+    noise: str | None = None  # for sentences: the file of a matrix N. Reading adds z @ N, for a standard normal z.
 
     @classmethod
     def read(cls, folder: PathLike) -> "Manifest":
@@ -95,20 +96,31 @@ class Manifest:
         raise InputError(f"{folder} has data set format {version}, which is too new. Upgrade keras-vscap.")
 
     def write(self) -> None:
-        stored = {"format_version": FORMAT_VERSION, **asdict(self)}
+        stored = {"format_version": self.format_version, **asdict(self)}
         del stored["folder"]
+        if not self.is_text:
+            del stored["noise"]
         write_text(self.folder / MANIFEST_NAME, json.dumps(stored, indent=1))
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its records are sentences that stand in for photos."""
+        return self.noise is not None
+
+    @property
+    def format_version(self) -> int:
+        return 2 if self.is_text else 1
 
     @property
     def digest(self) -> str:
         """Changes with any photo, caption, split or encoder, since shards are named after their contents."""
         return hashlib.sha256(" ".join(shard.name for shard in self.shards).encode()).hexdigest()[:16]
 
-    def check_features(self, wanted: dict[str, Any]) -> None:
+    def check_features(self, wanted: dict[str, Any], reader: str = "the model") -> None:
         if self.encoder["identity"] != wanted["identity"]:
             raise InputError(
-                f"{self.folder} holds other features ({_summary(self.encoder)}) than the model reads "
-                f"({_summary(wanted)}). Prepare the data with the model's backbone and regions."
+                f"{self.folder} holds other features ({_summary(self.encoder)}) than {reader} reads "
+                f"({_summary(wanted)}). Prepare the data with {reader}'s backbone and regions."
             )
 
     def count(self, split: str) -> int:

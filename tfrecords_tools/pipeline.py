@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfrecords_tools import records
 from tfrecords_tools.manifest import Manifest
+from tfrecords_tools.noise import read_noise
 
 Batch = dict[str, tf.Tensor]
 
@@ -53,11 +54,20 @@ def read_batches(
     # The known length gives `fit` its progress bar, and turns a lost record into an error.
     stream = stream.apply(tf.data.experimental.assert_cardinality(len(wanted)))
 
-    @tf.autograph.experimental.do_not_convert
-    def parse(batch: tf.Tensor) -> Batch:
-        return finish(records.parse(batch, manifest.encoder["feature_size"]))
+    noise = read_noise(manifest.folder, manifest.noise) if manifest.noise else None
 
-    return stream.repeat(passes).batch(batch_size).map(parse, num_parallel_calls=2).prefetch(2)
+    @tf.autograph.experimental.do_not_convert
+    def parse(stored: tf.Tensor, noise_seed: tf.Tensor | None = None) -> Batch:
+        batch = records.parse(stored, manifest.encoder["feature_size"])
+        if noise is not None:
+            batch["regions"] += (tf.random.stateless_normal([tf.size(stored), len(noise)], noise_seed) @ noise)[:, None]
+        return finish(batch)
+
+    stream = stream.repeat(passes).batch(batch_size)
+    if noise is not None:
+        draws = tf.data.Dataset.random(seed if shuffle else 1, rerandomize_each_iteration=shuffle)
+        stream = tf.data.Dataset.zip(stream, draws.batch(2))
+    return stream.map(parse, num_parallel_calls=2).prefetch(2)
 
 
 def _stretches(manifest: Manifest, split: str, wanted: range) -> list[tuple[str, int, int]]:

@@ -8,13 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from tfrecords_tools.captions import Caption
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, as_path, sole_writer, visible_entries
 from tfrecords_tools.holdout import Sizes, hold_out
-from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, Shard, ShardIndex
+from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, ShardIndex
+from tfrecords_tools.noise import write_noise
 from tfrecords_tools.shards import ShardPlan, ShardStore, shard_name
 from tfrecords_tools.sources import FeatureSource
 from tfrecords_tools.splits import Splits
@@ -22,7 +24,7 @@ from tfrecords_tools.splits import Splits
 logger = logging.getLogger(__name__)
 
 SHARD_RECORDS = 256  # little is lost to an interruption, and shuffling the shards mixes well
-SHARD_FILE = re.compile(r"(train|val|test)-[0-9a-f]{16}\.(tfrecord|json)")
+SHARD_FILE = re.compile(r"(train|val|test)-[0-9a-f]{16}\.(tfrecord|json)|noise-[0-9a-f]{16}\.npy")
 
 # Has other processes `ensure` these parts, each in the store of its split.
 Spread = Callable[[Mapping[str, ShardStore], Sequence[ShardPlan]], None]
@@ -37,14 +39,15 @@ def write_dataset(
     sizes: Sizes | None = None,
     training_source: FeatureSource | None = None,
     spread: Spread | None = None,
+    noise: np.ndarray | None = None,
     overwrite: bool = False,
 ) -> Manifest:
     """Writes the images that `splits` names. The same call carries on after an interruption.
 
     `sizes` are those of the splits that we choose. `training_source` is a quicker stand-in for `source`, which
-    only the training split may use.
+    only the training split may use. With `noise`, the images are sentences that stand in for photos.
     """
-    folder = check_destination(out)
+    folder, unit = check_destination(out), "photos" if noise is None else "sentences"
     sources = dict.fromkeys(SPLITS, source) | {"train": training_source or source}
     usable, skipped = _gather(captions, splits, source)
     _require_most(skipped, len(splits))
@@ -63,7 +66,7 @@ def write_dataset(
             if planned != [shard.name for shard in Manifest.read(folder).shards]:
                 raise InputError(
                     f"{folder} holds a different data set. Choose another --out, or add --overwrite "
-                    "to update it; photos that it already holds are not encoded again."
+                    f"to update it; {unit} that it already holds are not encoded again."
                 )
         by_source = {own: ShardStore(folder, own) for own in set(sources.values())}
         stores, shards = {split: by_source[own] for split, own in sources.items()}, []
@@ -71,7 +74,7 @@ def write_dataset(
             spread(stores, missing)
             for split, part in missing:
                 stores[split].receive(split, part)
-        with tqdm(total=len(splits) - len(skipped), unit=" photos", desc="Encoding", disable=None) as progress:
+        with tqdm(total=len(splits) - len(skipped), unit=f" {unit}", desc="Encoding", disable=None) as progress:
             for split, part in plan:
                 index = stores[split].ensure(split, part, progress.update)
                 shards.append(index.shard)
@@ -79,10 +82,16 @@ def write_dataset(
         _require_most(skipped, len(splits))
         photos = source.photos and str(as_path(source.photos).resolve())
         manifest = Manifest(
-            folder, source.description, shards, photos, skipped, sources["train"].description["identity"]
+            folder=folder,
+            encoder=source.description,
+            shards=shards,
+            photos=photos,
+            skipped=skipped,
+            training_features=sources["train"].description["identity"],
+            noise=None if noise is None else write_noise(folder, noise),
         )
         manifest.write()
-        _remove_other_shards(folder, shards)
+        _remove_other_shards(manifest)
     if skipped:
         logger.warning(
             "Skipped %d of %d photos; %s lists them all. %s",
@@ -153,10 +162,10 @@ def _report_shared_photos(entries: Mapping[str, list[Entry]]) -> None:
         logger.warning("Your splits put copies of a photo apart, which flatters the scores: %s", some_of(shared))
 
 
-def _remove_other_shards(folder: Path, shards: Sequence[Shard]) -> None:
-    names = {shard.name for shard in shards}
-    for path in (folder / SHARD_FOLDER).iterdir():
-        if SHARD_FILE.fullmatch(path.name) and path.stem not in names:
+def _remove_other_shards(manifest: Manifest) -> None:
+    names = {shard.name for shard in manifest.shards}
+    for path in (manifest.folder / SHARD_FOLDER).iterdir():
+        if SHARD_FILE.fullmatch(path.name) and path.stem not in names and path.name != manifest.noise:
             path.unlink()
 
 

@@ -1,14 +1,16 @@
-"""Turn a caption file, with photos or their features, into a data set."""
+"""Turn a caption file, with photos or their features, into a data set. Or sentences alone."""
 
 import argparse
 from collections import defaultdict
 
 from keras_vscap.cli.options import add_column_arguments, columns_from
 from keras_vscap.workflows import preparing
+from keras_vscap.workflows.sentences import prepare_sentences
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import IMPORTED, SPLITS
 
 ENCODER_OPTIONS = ("backbone", "regions", "grid", "detector", "most_boxes", "boxes", "precision")
+SENTENCE_OPTIONS = ("backbone", "pairs", "overwrite")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--images", metavar="DIR", help="the folder of photos")
     source.add_argument(
         "--features", nargs="+", metavar="PATH", help="bottom-up attention TSV files, or folders of .npz or .npy files"
+    )
+    source.add_argument("--text-only", action="store_true", help="CAPTIONS is sentences with no photo, one a line")
+    parser.add_argument(
+        "--pairs", metavar="DATA", help="with --text-only: fit the map from sentences to features on these photos"
     )
     parser.add_argument(
         "--features-name", metavar="NAME", help="names the extractor, so that no model reads another's features"
@@ -64,6 +70,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.text_only:
+        _prepare_sentences(arguments)
+    elif arguments.pairs:
+        raise InputError("--pairs is for sentences that have no photo. Leave it out, or use --text-only.")
+    else:
+        _prepare_photos(arguments)
+
+
+def _prepare_sentences(arguments: argparse.Namespace) -> None:
+    usual = argparse.ArgumentParser()
+    add_arguments(usual)
+    for name, default in vars(usual.parse_args(["CAPTIONS", "--text-only", "--out", "DATA"])).items():
+        if name not in ("captions", "out", *SENTENCE_OPTIONS) and getattr(arguments, name) != default:
+            raise InputError(f"--{name.replace('_', '-')} is for photos. Leave it out with --text-only.")
+    options = {name: getattr(arguments, name) for name in SENTENCE_OPTIONS}
+    manifest = prepare_sentences(arguments.captions, arguments.out, **options)
+    print(f"{manifest.folder}: {manifest.count('train')} sentences")
+
+
+def _prepare_photos(arguments: argparse.Namespace) -> None:
     encoding = {name: value for name in ENCODER_OPTIONS if (value := getattr(arguments, name)) is not None}
     shared = {name: getattr(arguments, name) for name in ("val_size", "test_size", "workers", "overwrite")}
     shared |= {

@@ -41,6 +41,11 @@ class EncoderDescription:
     def with_tuning(self, checksum: str) -> Self:
         return replace(self, identity=self.identity.partition(TUNED)[0] + (checksum and TUNED + checksum))
 
+    def shares_backbone(self, other: "EncoderDescription") -> bool:
+        """Whether both give a photo the same region 0, whatever their other regions."""
+        ours, theirs = ((each.checksum or each.identity, each.image_size, each.tuning) for each in (self, other))
+        return ours == theirs
+
     @property
     def is_imported(self) -> bool:
         return self.regions["kind"] == IMPORTED

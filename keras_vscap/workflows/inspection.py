@@ -9,7 +9,7 @@ from keras_vscap.runtime import model_file
 from tfrecords_tools.captions import CaptionFile, Columns, read_captions
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, local_copy
-from tfrecords_tools.manifest import FORMAT_VERSION, MANIFEST_NAME, SHARD_FOLDER, SPLITS, Manifest
+from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Manifest
 
 Facts = dict[str, object]
 
@@ -98,18 +98,15 @@ def _run_facts(run: Path) -> Facts:
 
 
 def _dataset_facts(manifest: Manifest) -> Facts:
-    splits = {
-        split: {
-            "images": manifest.count(split),
-            "captions": sum(len(entry.captions) for entry in manifest.entries(split)),
-            "shards": len(manifest.record_files(split)),
-        }
-        for split in filter(manifest.count, SPLITS)
-    }
+    def sizes(split: str) -> dict[str, int]:
+        captions = sum(len(entry.captions) for entry in manifest.entries(split))
+        counts = {"sentences": captions} if manifest.is_text else {"images": manifest.count(split), "captions": captions}
+        return counts | {"shards": len(manifest.record_files(split))}
+
     return {
-        "kind": "data set",
-        "format_version": FORMAT_VERSION,
-        "splits": splits,
+        "kind": "data set of sentences" if manifest.is_text else "data set",
+        "format_version": manifest.format_version,
+        "splits": {split: sizes(split) for split in filter(manifest.count, SPLITS)},
         "bytes": sum(shard.size for shard in manifest.shards),
         "encoder": manifest.encoder,
         "skipped": list(manifest.skipped.values()),

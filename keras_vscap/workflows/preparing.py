@@ -89,7 +89,7 @@ def prepare(
     """
     if precision not in PRECISIONS:
         raise InputError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-    described = _description_of(backbone)
+    described = description_of(backbone)
     layout = _layout(regions, grid, most_boxes, described)
     if boxes and layout["kind"] == "grid":
         raise InputError("Your own boxes need a detector for the photos that have none. Add --regions boxes.")
@@ -188,7 +188,7 @@ def import_features(
     return write_dataset(rows, splits, source, out, sizes=sizes, spread=spread, overwrite=overwrite)
 
 
-def _description_of(backbone: object) -> EncoderDescription | None:
+def description_of(backbone: object) -> EncoderDescription | None:
     """The encoder of the captioning model that `backbone` is or names, if it does."""
     if hasattr(backbone, "schema"):
         return backbone.schema.encoder

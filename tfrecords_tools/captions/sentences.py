@@ -1,0 +1,59 @@
+"""Reads sentences that have no photo, one a line."""
+
+import hashlib
+import logging
+import re
+
+from tfrecords_tools.captions.columns import USUAL_NAMES, plain
+from tfrecords_tools.captions.entries import MAX_CAPTION_CHARACTERS, Caption
+from tfrecords_tools.captions.json_files import looks_like_json
+from tfrecords_tools.captions.names import names_photo
+from tfrecords_tools.captions.rows import Row, split_rows
+from tfrecords_tools.captions.text import read_text
+from tfrecords_tools.errors import InputError
+from tfrecords_tools.files import PathLike, as_path
+
+logger = logging.getLogger(__name__)
+
+CURE = "Give one sentence on each line, and nothing else."
+HEADER = re.compile("|".join(USUAL_NAMES["caption"]))
+SAMPLE_LINES = 200
+
+
+def read_sentences(path: PathLike) -> list[Caption]:
+    """Each different sentence once, as a training caption whose `image` is named after its text."""
+    text = read_text(as_path(path))
+    try:
+        sentences = [_sentence(row) for row in _rows(text)]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if sentences and HEADER.fullmatch(plain(sentences[0])):
+        del sentences[0]
+    if not sentences:
+        raise InputError(f"{path} has no sentences. {CURE}")
+    different = dict.fromkeys(sentences)
+    if repeats := len(sentences) - len(different):
+        logger.info("%s: %d lines repeat an earlier one, and are left out.", path, repeats)
+    return [Caption(f"sentence-{hashlib.sha256(s.encode()).hexdigest()[:16]}", s, "train") for s in different]
+
+
+def _rows(text: str) -> list[Row]:
+    """A spreadsheet saves one column with quotes around some cells, and with separators for its empty columns."""
+    if looks_like_json(text):
+        raise InputError(f"this is JSON. {CURE}")
+    rows = list(split_rows("\n".join(line.rstrip(",; \t") for line in text.split("\n")), "\t"))
+    sample = [" ".join(row.cells) for row in rows[:SAMPLE_LINES]]
+    if sum(any(map(names_photo, re.split(r'[\s,;|"]', line))) for line in sample) > len(sample) / 2:
+        raise InputError(f"its lines name photos. {CURE} For captioned photos, use --images.")
+    return rows
+
+
+def _sentence(row: Row) -> str:
+    sentence, *others = filter(None, map(str.strip, row.cells))
+    if others:
+        raise InputError(f"line {row.line} has several columns, with tabs between them. {CURE}")
+    if len(sentence) > MAX_CAPTION_CHARACTERS:
+        raise InputError(f"line {row.line} is over the limit of {MAX_CAPTION_CHARACTERS:,} characters. {CURE}")
+    if "\n" in sentence:
+        raise InputError(f"the quote that opens on line {row.line} closes on a later line. {CURE}")
+    return sentence
