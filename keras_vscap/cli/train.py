@@ -1,4 +1,4 @@
-"""Train a captioner on a prepared data set."""
+"""Train a captioner on prepared data sets."""
 
 import argparse
 import gc
@@ -13,7 +13,7 @@ from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import as_path
 from tfrecords_tools.manifest import Manifest
 
-OWN_OPTIONS = ("model", "objective", "init", "preset", "overwrite")
+OWN_OPTIONS = ("weights", "model", "objective", "init", "preset", "overwrite")
 SHORTCUTS = ("epochs", "seed", "gamma")
 GC_THRESHOLD = 100_000  # at the usual 700, importing and tracing spend seconds on looking for garbage
 
@@ -40,8 +40,13 @@ class _Help(argparse.Action):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-h", "--help", action=_Help, nargs=0, help="show this help and the settings, and exit")
-    parser.add_argument("data", metavar="DATA", help="a folder that `vscap prepare` wrote")
+    parser.add_argument(
+        "data", nargs="+", metavar="DATA", help="a folder that `vscap prepare` wrote, or several to mix"
+    )
     parser.add_argument("--out", required=True, metavar="RUN", help="the folder to write, or to resume")
+    parser.add_argument(
+        "--weights", nargs="+", type=float, metavar="W", help="for each DATA, how many times an epoch goes through it"
+    )
     parser.add_argument("--model", metavar="NAME", help="vs-lstm (default), crur, vs-crur or hadamard")
     parser.add_argument("--objective", choices=CONFIGS, default="xe", help="cross-entropy (default), or self-critical")
     parser.add_argument("--init", metavar="MODEL", help="fine-tune or refine this model")
@@ -64,7 +69,8 @@ def run(arguments: argparse.Namespace) -> None:
             raise InputError(f"--set takes a setting as KEY=VALUE, not {setting!r}.")
         settings[key] = value
     settings |= {name: value for name in SHORTCUTS if (value := getattr(arguments, name)) is not None}
-    Manifest.read(arguments.data)  # a wrong folder is told before TensorFlow loads
+    for folder in arguments.data:
+        Manifest.read(folder)  # a wrong one is told before TensorFlow loads
     gc.set_threshold(GC_THRESHOLD)
     from keras_vscap.workflows.training import train
 

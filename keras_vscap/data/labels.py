@@ -3,13 +3,14 @@
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 import tensorflow as tf
 
+from keras_vscap.data.mixing import Source
 from keras_vscap.data.schema import Schema
 from keras_vscap.text import END
 from keras_vscap.text.clauses import STYLES
@@ -17,7 +18,6 @@ from keras_vscap.text.grammar import TAGS, Grammar, cached_grammar
 from keras_vscap.text.tokenizer import fold
 from keras_vscap.text.vocabulary import Vocabulary
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import Batch
 
 logger = logging.getLogger(__name__)
@@ -30,22 +30,29 @@ Value = TypeVar("Value", int, str, bytes)
 class Labels:
     """The labels of one split. Users' own styles go before the parser's."""
 
-    def __init__(self, manifest: Manifest, split: str, vocabulary: Vocabulary) -> None:
-        self._folder, self._split, self._vocabulary = manifest.folder, split, vocabulary
-        entries = list(manifest.entries(split))
-        self._references = {entry.image: entry.captions for entry in entries}
-        own = tf.constant([style for entry in entries for style in entry.styles if style], tf.string)
+    def __init__(self, sources: Sequence[Source], split: str, vocabulary: Vocabulary) -> None:
+        self._sources, self._split, self._vocabulary = sources, split, vocabulary
+        self._entries = [entry for source in sources for entry in source.entries(split)]
+        own = tf.constant([style for entry in self._entries for style in entry.styles if style], tf.string)
         self._own_styles = Counter(map(bytes.decode, fold(own).numpy()))
 
     @cached_property
     def grammar(self) -> Grammar | None:
-        return cached_grammar(self._references, self._folder)
+        """None unless every source has one. Since names can repeat, `derived` goes by an image's joined captions."""
+        merged = Grammar({}, {})
+        for source in self._sources:
+            references = {entry.image: entry.captions for entry in source.entries(self._split)}
+            if (grammar := cached_grammar(references, source.manifest.folder)) is None:
+                return None
+            merged.parses.update(grammar.parses)
+            merged.derived.update({"".join(references[image]): text for image, text in grammar.derived.items()})
+        return merged
 
     def add_to(self, schema: Schema) -> Schema:
         """A new model's schema, with whatever labels these captions have."""
         parses = self.grammar.parses if self.grammar else {}
         if not self._own_styles and self.grammar:
-            captions = itertools.chain(*self._references.values(), self.grammar.derived.values())
+            captions = itertools.chain(*(entry.captions for entry in self._entries), self.grammar.derived.values())
             counts = Counter(parses[caption].style for caption in captions)
         else:
             counts = self._own_styles
@@ -99,7 +106,7 @@ class Labels:
         derived_of = _table(grammar.derived if has_parsed_styles and self._split == "train" else {}, "")
 
         def read(batch: Batch) -> Batch:
-            derived = derived_of.lookup(batch["image"])[:, None]
+            derived = derived_of.lookup(tf.strings.reduce_join(batch["captions"], axis=1))[:, None]
             captions = tf.concat([batch["captions"], tf.ragged.boolean_mask(derived, derived != "")], axis=1)
             texts, ids = captions.to_tensor(), self._vocabulary.encode_groups(captions)
             styles = style_of.lookup(texts) if has_parsed_styles else fold(batch["styles"]).to_tensor()

@@ -1,10 +1,11 @@
 """Which photos a model has trained on, so that no score counts them."""
 
 import base64
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfrecords_tools.manifest import Entry, Manifest
+from tfrecords_tools.manifest import Entry
 
 DIGITS = 12  # of a photo's hash: among a million photos, one in 300 million others is mistaken for one
 
@@ -13,8 +14,8 @@ DIGITS = 12  # of a photo's hash: among a million photos, one in 300 million oth
 class SeenPhotos:
     packed: str = ""  # the start of each photo's hash, in base64
 
-    def with_split(self, manifest: Manifest, split: str) -> "SeenPhotos":
-        prefixes = self._prefixes | {entry.photo[:DIGITS] for entry in manifest.entries(split)}
+    def including(self, entries: Iterable[Entry]) -> "SeenPhotos":
+        prefixes = self._prefixes | {entry.photo[:DIGITS] for entry in entries}
         return SeenPhotos(base64.b64encode(bytes.fromhex("".join(sorted(prefixes)))).decode())
 
     def __contains__(self, entry: Entry) -> bool:

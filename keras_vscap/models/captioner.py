@@ -163,7 +163,7 @@ class Captioner(keras.Model, FeatureCaptioner):
 
     def adapt(self, data: CaptionDataset) -> None:
         """Learns what stays fixed while the decoder trains."""
-        self.seen_photos = self.seen_photos.with_split(data.manifest, "train")
+        self.seen_photos = self.seen_photos.including(data.training_photos())
         train = self.encoded(data.batches("train", detector_batch_size(data.count("train"))))
         val = self.encoded(data.batches("val", 100)) if data.count("val") else None
         fit_detector(self.detector, self.attribute_words, self.schema.vocabulary, train, val)

@@ -1,6 +1,7 @@
 """Gives a trained captioner the words, attributes and styles of new data."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TypeVar
 
@@ -10,16 +11,15 @@ import tensorflow as tf
 from scipy import sparse
 
 from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.mixing import Paths
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.layers.attribute_detector import fit_detector
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.alignment import align
 from keras_vscap.text.attributes import attribute_words
-from keras_vscap.text.vocabulary import TextSettings, Vocabulary
+from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.text.word_counts import USUAL_MIN_COUNT, WordCounts, distinct
-from tfrecords_tools.files import PathLike
-from tfrecords_tools.manifest import Manifest
 
 logger = logging.getLogger(__name__)
 
@@ -31,14 +31,17 @@ OWN_CAPTIONS = DecodingOptions(sample=True, n_best=4, temperature=0.7)
 NOISE = 0.1  # against the spread of the old vectors
 
 
-def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, CaptionDataset]:
+def extend(
+    model: Model, path: Paths, *, weights: Sequence[float] | None = None, **settings: object
+) -> tuple[Model, CaptionDataset]:
     """Makes a copy of a model that can learn a new data set, in any language.
 
     A new word starts as a blend of the words that the old model uses for the same photos.
 
     Args:
         model: The trained model, which is left as it is.
-        path: A data set that was prepared with that model's backbone and regions.
+        path: A data set that was prepared with that model's backbone and regions, or a list of them.
+        weights: Those of the data sets, as in `CaptionDataset`.
         **settings: Fields of `TextSettings`.
 
     Returns:
@@ -49,23 +52,22 @@ def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, Cap
         model, data = extend(load_model("mobile"), "data/mine")
         ```
     """
-    text = TextSettings.of(settings)
     model.note_tuning()
-    captions = [caption for entry in Manifest.read(path).entries("train") for caption in entry.captions]
-    counts = WordCounts.of(captions, punctuation=text.punctuation)
-    is_new_language = counts.share_outside(model.schema.vocabulary.ids) > NEW_LANGUAGE
-    vocabulary = _vocabulary(model.schema.vocabulary, counts, captions, text, keeps_old=not is_new_language)
-    attributes = _attributes(model, vocabulary, counts)
+    data = CaptionDataset(path, weights=weights, **settings).with_schema(model.schema)
+    keeps_old = not is_new_language(model, data)
+    vocabulary = _vocabulary(model.schema.vocabulary, data, keeps_old=keeps_old)
+    attributes = _attributes(model, vocabulary, data.word_counts)
     schema = replace(model.schema, vocabulary=vocabulary, attributes=attributes)
-    if is_new_language:
+    if not keeps_old:
         schema = replace(schema, word_tags=())
 
-    data = CaptionDataset.for_schema(path, schema)
+    data = data.with_schema(schema)
     data.schema = data.labels("train").extend(schema, takes_styles=model.style_vectors is not None)
-    grown = type(model)(data.schema, dtype=model.dtype_policy, **asdict(model.settings))
-    grown.seen_photos = model.seen_photos.with_split(data.manifest, "train")
+    hidden = max(model.settings.grid_dropout, model.Settings.suited_to(data)["grid_dropout"])
+    grown = type(model)(data.schema, dtype=model.dtype_policy, **asdict(replace(model.settings, grid_dropout=hidden)))
+    grown.seen_photos = model.seen_photos.including(data.training_photos())
     grown.calibration = model.calibration
-    _inherit(grown, model, data, keeps_old=not is_new_language)
+    _inherit(grown, model, data, keeps_old=keeps_old)
     if new_attributes := attributes[len(model.attribute_words) :]:
         fit_detector(grown.detector, new_attributes, vocabulary, model.encoded(data.batches("train")), None)
     logger.info(
@@ -77,10 +79,13 @@ def extend(model: Model, path: PathLike, **settings: object) -> tuple[Model, Cap
     return grown, data
 
 
-def _vocabulary(
-    old: Vocabulary, counts: WordCounts, captions: list[str], text: TextSettings, *, keeps_old: bool
-) -> Vocabulary:
+def is_new_language(model: WordByWordCaptioner, data: CaptionDataset) -> bool:
+    return data.word_counts.share_outside(model.schema.vocabulary.ids) > NEW_LANGUAGE
+
+
+def _vocabulary(old: Vocabulary, data: CaptionDataset, *, keeps_old: bool) -> Vocabulary:
     """Kept tokens keep their ids, and open a caption as the new captions would."""
+    counts, captions, text = data.word_counts, data.captions("train"), data.settings
     theirs = counts.tokens(text.min_count, text.max_words)
     if not keeps_old:
         return Vocabulary.of(theirs, counts, captions, text)

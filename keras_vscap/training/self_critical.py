@@ -122,7 +122,7 @@ def draw_chances(caption_counts: Sequence[int]) -> np.ndarray:
 
 
 def drawn_by_references(batches: tf.data.Dataset, chances: np.ndarray, size: int, seed: tf.Tensor) -> tf.data.Dataset:
-    """Batches of `size` images, each drawn with its chance."""
+    """Batches of `size` images, each drawn with its chance. Sentences, which have one region, get their own."""
 
     @tf.autograph.experimental.do_not_convert
     def is_drawn(image: Batch, luck: tf.Tensor) -> tf.Tensor:
@@ -130,7 +130,9 @@ def drawn_by_references(batches: tf.data.Dataset, chances: np.ndarray, size: int
         return tf.cast(luck % 1000, tf.float32) < 1000 * tf.gather(chances, tf.minimum(count, len(chances) - 1))
 
     images = tf.data.Dataset.zip(batches.unbatch(), tf.data.Dataset.random(seed)).filter(is_drawn)
-    return images.map(tf.autograph.experimental.do_not_convert(lambda image, _: image)).padded_batch(size).prefetch(2)
+    images = images.map(tf.autograph.experimental.do_not_convert(lambda image, _: image))
+    regions = tf.autograph.experimental.do_not_convert(lambda image: tf.size(image.get("mask", [])))
+    return images.bucket_by_sequence_length(regions, [2], [size, size]).prefetch(2)
 
 
 def _some_captions(batch: Batch, seed: tf.Tensor) -> Batch:

@@ -66,7 +66,7 @@ class SentenceMap:
         """
         x, y = (np.float64(vectors) - vectors.mean(axis=0) for vectors in (sentences, photos))
         start = np.float64(prior.kernel) if prior else np.eye(x.shape[1], y.shape[1])
-        start *= np.vdot(guess := x @ start, y) / np.vdot(guess, guess)
+        start *= np.vdot(guess := x @ start, y) / (np.vdot(guess, guess) or 1)
         rest = y - x @ start
 
         folds = [photo_numbers % FOLDS == fold for fold in range(FOLDS)]

@@ -100,7 +100,9 @@ def _run_facts(run: Path) -> Facts:
 def _dataset_facts(manifest: Manifest) -> Facts:
     def sizes(split: str) -> dict[str, int]:
         captions = sum(len(entry.captions) for entry in manifest.entries(split))
-        counts = {"sentences": captions} if manifest.is_text else {"images": manifest.count(split), "captions": captions}
+        counts = (
+            {"sentences": captions} if manifest.is_text else {"images": manifest.count(split), "captions": captions}
+        )
         return counts | {"shards": len(manifest.record_files(split))}
 
     return {

@@ -2,22 +2,22 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.mixing import Paths
 from keras_vscap.models import Captioner, load_keras_model
-from keras_vscap.models.extending import extend
+from keras_vscap.models.extending import extend, is_new_language
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings
-from keras_vscap.text.word_counts import WordCounts
 from keras_vscap.text.word_vectors import start_from_word_vectors
 from keras_vscap.utils.settings import check_names
 from keras_vscap.workflows.train_config import FineTuningConfig, TrainConfig
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +33,15 @@ class Start(NamedTuple):
         return "init" not in self.origin
 
 
-def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
+class Mixture(NamedTuple):
+    paths: Paths
+    weights: Sequence[float] | None = None
+
+
+def new_model(family: type[Captioner], mix: Mixture, config: TrainConfig, preset: dict, settings: dict) -> Start:
     check_names(settings, config.names() + family.Settings.names() + TextSettings.names() + ["word_vectors"])
     text = asdict(TextSettings.among(preset | settings))
-    data = CaptionDataset(path, **text)
+    data = CaptionDataset(mix.paths, weights=mix.weights, **text)
     own = family.Settings.among(family.Settings.suited_to(data) | preset | settings)
     model = family(family.schema_of(data, own), dtype=config.dtype, **asdict(own))
     if vectors := settings.get("word_vectors"):
@@ -46,22 +51,20 @@ def new_model(family: type[Captioner], path: PathLike, config: TrainConfig, pres
     return Start(model, data, config, text | {"word_vectors": vectors and str(vectors)})
 
 
-def trained_model(source: Path, path: PathLike, config: TrainConfig, preset: dict, settings: dict) -> Start:
+def trained_model(source: Path, mix: Mixture, config: TrainConfig, preset: dict, settings: dict) -> Start:
     """Only cross-entropy adds words: SCST learns from what the model writes, and a TPR has a fixed size."""
     model = load_keras_model(source, dtype=config.dtype)
     origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
     if isinstance(config, FineTuningConfig) and isinstance(model, WordByWordCaptioner):
         check_names(settings, config.names() + TextSettings.names())
         text = {name: settings[name] for name in TextSettings.names() if name in settings}
-        old_words = model.schema.vocabulary.ids
-        model, data = extend(model, path, **text)
-        new_share = WordCounts.of(data.captions("train")[:10_000]).share_outside(old_words)
-        config = config.among(config.schedule(data.count("train"), new_share) | preset | settings)
+        grown, data = extend(model, mix.paths, weights=mix.weights, **text)
+        config = config.among(config.schedule(data.count("train"), is_new_language(model, data)) | preset | settings)
         checked = asdict(TextSettings.of(text))
-        return Start(model, data, config, origin | {name: checked[name] for name in text})
+        return Start(grown, data, config, origin | {name: checked[name] for name in text})
     check_names(settings, config.names())
-    data = CaptionDataset.for_schema(path, model.schema)
-    model.seen_photos = model.seen_photos.with_split(data.manifest, "train")
+    data = CaptionDataset.for_schema(mix.paths, model.schema, weights=mix.weights)
+    model.seen_photos = model.seen_photos.including(data.training_photos())
     can_grow = isinstance(model, WordByWordCaptioner)
     _check_coverage(data, "Fine-tune it with --objective xe first." if can_grow else "Train without --init.")
     return Start(model, data, config, origin)

@@ -2,15 +2,17 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, fields
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from keras_vscap.data.dataset import MIN_EPOCH_STEPS, CaptionDataset
+from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.mixing import MIN_EPOCH_STEPS, MIN_VALIDATION_IMAGES, Paths, Source
 from keras_vscap.metrics.rewards import Bleu, CiderD, Grounded, Mix, Reward
 from keras_vscap.models import FAMILIES, Captioner, load_keras_model
 from keras_vscap.models.word_by_word import WordByWordCaptioner
@@ -23,7 +25,7 @@ from keras_vscap.training.self_critical import SelfCritical, draw_chances, drawn
 from keras_vscap.utils.devices import name_devices
 from keras_vscap.workflows.review import review
 from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, training_state
-from keras_vscap.workflows.starting_point import Start, new_model, trained_model
+from keras_vscap.workflows.starting_point import Mixture, Start, new_model, trained_model
 from keras_vscap.workflows.train_config import (
     CONFIGS,
     PRESETS,
@@ -38,15 +40,14 @@ from tfrecords_tools.pipeline import Part
 
 logger = logging.getLogger(__name__)
 
-MIN_VALIDATION_IMAGES = 20  # with fewer, the best epoch is a matter of luck
-
 BatchesOf = Callable[[int, tf.Tensor], tf.data.Dataset]
 
 
 def train(
-    data: PathLike,
+    data: Paths,
     out: PathLike,
     *,
+    weights: Sequence[float] | None = None,
     model: str | None = None,
     objective: str = "xe",
     init: PathLike | None = None,
@@ -58,8 +59,9 @@ def train(
     """Trains a model into a folder, as `vscap train` does. The same call resumes a run.
 
     Args:
-        data: A folder that `prepare` wrote.
+        data: A folder that `prepare` wrote, or a list of them to mix.
         out: The run's folder.
+        weights: For each folder, how many times an epoch goes through it, as in `CaptionDataset`.
         model: The family: `"vs-lstm"` (the default), `"crur"`, `"vs-crur"` or `"hadamard"`.
         objective: `"xe"` for cross-entropy, or `"scst"` for self-critical training.
         init: A model to fine-tune or refine: a run folder, a `.keras` file or a shipped model's name.
@@ -97,12 +99,12 @@ def train(
     distribution, folder = Distribution(strategy), RunFolder(as_path(out))
     keras.utils.set_random_seed(config.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
     start = (
-        trained_model(source, data, config, presets, settings)
+        trained_model(source, Mixture(data, weights), config, presets, settings)
         if source
-        else new_model(family, data, config, presets, settings)
+        else new_model(family, Mixture(data, weights), config, presets, settings)
     )
     config = start.config
-    identity = {"model": type(start.model).__name__, "objective": objective, "data": start.data.manifest.digest}
+    identity = {"model": type(start.model).__name__, "objective": objective, "data": _fingerprint(start.data)}
     identity |= start.origin | asdict(start.model.settings) | asdict(config)
     with distribution.together(), sole_writer(folder.path) if distribution.is_chief else nullcontext():
         distribution.check_agreement(identity | {"words and labels": start.model.schema.fingerprint})
@@ -119,8 +121,8 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     model, data = start.model, start.data
     name_devices()
     logger.info(
-        "%s with %s weights and %d words, on %d photos.",
-        *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.ids), data.count("train")),
+        "%s with %s weights and %d words, on %s.",
+        *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.ids), _sizes(data)),
     )
     if distribution.is_chief and start.is_new and not folder.can_resume:
         model.adapt(data)
@@ -159,6 +161,18 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
         folder.finish(history)
 
 
+def _fingerprint(data: CaptionDataset) -> str:
+    return " ".join(f"{source.manifest.digest}*{source.weight:g}".removesuffix("*1") for source in data.sources)
+
+
+def _sizes(data: CaptionDataset) -> str:
+    def size(source: Source) -> str:
+        weight = f" (weight {source.weight:.3g})" if len(data.sources) > 1 or source.weight != 1 else ""
+        return f"{source.manifest.count('train')} {'sentences' if source.manifest.is_text else 'photos'}{weight}"
+
+    return " and ".join(map(size, data.sources))
+
+
 def _tune_backbone(model: Captioner, config: TrainConfig) -> None:
     model.backbone.trainable = config.tune_backbone == "all"
     if config.tune_backbone == "last":
@@ -194,13 +208,16 @@ def _epoch(data: CaptionDataset, config: TrainConfig, distribution: Distribution
         return data.batches("train", size, seed=seed, part=Part(worker, distribution.workers)).repeat()
 
     steps = data.steps(config.batch_size)
-    if isinstance(config, SelfCriticalConfig) and config.by_references:
-        counts = list(map(len, data.references("train").values()))
-        chances = draw_chances(counts)
-        if (share := chances.take(counts, mode="clip").mean()) < 1:
-            steps = max(MIN_EPOCH_STEPS, math.ceil(share * steps))
-            return lambda worker, seed: drawn_by_references(all_photos(worker, seed), chances, size, seed), steps
-    return all_photos, steps
+    if not isinstance(config, SelfCriticalConfig):
+        return all_photos, steps
+    counts = [count for source in data.sources for count in source.caption_counts]
+    chances = draw_chances(counts) if config.by_references else np.ones(1, np.float32)
+    if chances.take(counts, mode="clip").min() == 1 and data.grid_share == 1:
+        return all_photos, steps
+    # Sentences are batched anew too, since each gets as many samples as a photo.
+    drawn = sum(source.weight * chances.take(source.caption_counts, mode="clip").sum() for source in data.sources)
+    steps = max(MIN_EPOCH_STEPS, math.ceil(drawn / config.batch_size))
+    return lambda worker, seed: drawn_by_references(all_photos(worker, seed), chances, size, seed), steps
 
 
 def _feed(batches_of: BatchesOf, steps: int, config: TrainConfig, first_epoch: int, distribution: Distribution) -> Any:

@@ -14,7 +14,7 @@ from keras_vscap.models.extending import extend
 from keras_vscap.text import grammar
 from keras_vscap.text.clauses import STYLES
 from keras_vscap.workflows.run_folder import BestCheckpoint
-from keras_vscap.workflows.starting_point import trained_model
+from keras_vscap.workflows.starting_point import Mixture, trained_model
 from keras_vscap.workflows.train_config import VS_LSTM_PAPER, FineTuningConfig
 from scripts.toy_pictures import write_picture_set
 from tests.toys import toy_model
@@ -142,10 +142,11 @@ def test_a_new_language_replaces_the_old_words_and_starts_from_their_meanings(ru
 
 def test_the_schedule_follows_the_data_unless_it_is_given(run, data, fruit):
     def config(path, preset=None, **settings):
-        return trained_model(run / "model.keras", path, FineTuningConfig.of(settings), preset or {}, settings).config
+        given = FineTuningConfig.of(settings)
+        return trained_model(run / "model.keras", Mixture(path), given, preset or {}, settings).config
 
     assert config(data).learning_rate < 1e-3 < config(fruit).learning_rate
     assert (config(fruit, epochs="7").epochs, config(fruit, learning_rate=0.5).learning_rate) == (7, 0.5)
     paper = config(data, VS_LSTM_PAPER, epochs=7)
     assert (paper.epochs, paper.batch_size, paper.learning_rate) == (7, 50, 5e-4)
-    assert FineTuningConfig.schedule(photos=5000, new_word_share=0) == {"epochs": 10, "learning_rate": 2e-3}
+    assert FineTuningConfig.schedule(photos=5000, is_new_language=False) == {"epochs": 10, "learning_rate": 2e-3}
