@@ -94,7 +94,7 @@ def fit_detector(
     stream = iter(train.repeat().take(steps))
     sample = list(itertools.islice(stream, SAMPLE_BATCHES))
     whole = np.concatenate([batch["regions"][:, 0] for batch in sample])
-    others = np.concatenate([batch["regions"].numpy()[:, 1:][batch["mask"][:, 1:]] for batch in sample])
+    others = np.concatenate([batch["regions"].numpy()[:, 1:][batch["mask"].numpy()[:, 1:]] for batch in sample])
     if not first:
         detector.adapt(whole, others)
 
