@@ -1,5 +1,6 @@
 """Fits a model's confidence to the pictures that it learnt from, and to its captions' scores."""
 
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -51,7 +52,7 @@ def calibrated(model: keras.Model, sets: Sequence[Source], validation_data: Sour
         raise InputError("calibrate needs the data that the model learnt from.")
     calibration, trained_on = model.calibration, []
     held_out = [] if validation_data is None else sample(model, validation_data, "val")
-    for data in sets:
+    for data in itertools.chain(*map(_unmixed, sets)):
         train = sample(model, data, "train")
         val = sample(model, data, "val") if isinstance(data, CaptionDataset) else []
         if photos := train + val:
@@ -148,6 +149,12 @@ def _gaussian(vectors: np.ndarray) -> Domain:
     minor = max((covariance.trace() - variances.sum()) / max(1, size - rank), 2e-3 * variances[-1])
     axes = directions.T * np.sqrt(1 - minor / np.maximum(variances, minor))[:, None]
     return Domain(mean.astype(np.float16), axes.astype(np.float16), float(1 / minor))
+
+
+def _unmixed(data: Source) -> list[Source]:
+    return (
+        [CaptionDataset(each.manifest.folder) for each in data.sources] if isinstance(data, CaptionDataset) else [data]
+    )
 
 
 def _all_along(data: CaptionDataset, split: str, most: int) -> Iterator[Batch]:
