@@ -1,6 +1,7 @@
 """Score any system's captions against references."""
 
 import argparse
+import gc
 from pathlib import Path
 
 from keras_vscap.cli.options import RESULT_ROLES, add_column_arguments, columns_from
@@ -26,6 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    gc.disable()  # it would go through millions of captions and words again and again, and find no cycle
+    try:
+        _score(arguments)
+    finally:
+        gc.enable()
+
+
+def _score(arguments: argparse.Namespace) -> None:
     from keras_vscap.metrics.files import read_pairing, read_references
 
     inputs = [

@@ -14,8 +14,7 @@ def bleu_statistics(overlap: Overlap) -> np.ndarray:
     """For each image: matched n-grams by order, all n-grams by order, and the closest reference length."""
     references, ngrams = overlap.references, overlap.ngrams
     matched = np.zeros_like(ngrams.counts)
-    found = overlap.rows >= 0
-    np.maximum.at(matched, overlap.rows[found], overlap.shared[found])
+    np.maximum.at(matched, overlap.rows, overlap.shared)
 
     distances = np.abs(references.lengths - overlap.lengths[references.images])
     closest = np.lexsort((references.lengths, distances, references.images))[references.firsts]

@@ -1,12 +1,13 @@
 """CIDEr-D (Vedantam et al. 2015), which pycocoevalcap and most papers call CIDEr."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from keras_vscap.metrics.ngrams import Ngrams, look_up
-from keras_vscap.metrics.overlap import Overlap, References
+from keras_vscap.metrics.ngrams import look_up
+from keras_vscap.metrics.overlap import Counted, Overlap, References
 
 LENGTH_SIGMA = 6.0
 SCALE = 10.0
@@ -32,22 +33,34 @@ class IDF:
         tells_images_apart = images > 1 and len(keys) > int(frequencies[frequencies == images].sum())
         return cls(repeated, np.log(images / frequencies), math.log(max(1, images)), tells_images_apart)
 
-    def of(self, ngrams: Ngrams) -> np.ndarray:
-        return look_up(self.keys, self.weights, ngrams.keys, self.default)
+    def of(self, keys: np.ndarray) -> np.ndarray:
+        return look_up(self.keys, self.weights, keys, self.default)
 
 
 class Cider:
     """Scores captions with the document frequencies of the references themselves."""
 
-    def __init__(self, references: References) -> None:
-        self.idf = IDF.count(references.image_ngrams.keys.copy(), len(references.per_image))
-        self._weights = self.idf.of(references.ngrams)
-        self._norms = _norms(references.ngrams, self._weights)
+    def __init__(self, blocks: Sequence[References]) -> None:
+        keys = bytearray()  # it grows in place, where joining arrays would need a second copy
+        for block in blocks:
+            for counted in block.by_order():
+                keys += _once_for_each_image(counted, block).tobytes()
+        self.idf = IDF.count(np.frombuffer(keys, np.int64), images=sum(len(block.per_image) for block in blocks))
+        self._norms = {block: self._norms_of(block) for block in blocks}
+
+    def _norms_of(self, references: References) -> np.ndarray:
+        """[references, orders]."""
+        squares = [
+            np.bincount(owners, (counts * self.idf.of(keys)[numbers]) ** 2, len(references.images))
+            for keys, numbers, owners, counts in references.by_order()
+        ]
+        return np.sqrt(np.column_stack(squares))
 
     def per_image(self, overlap: Overlap) -> np.ndarray:
-        references = overlap.references
-        products = references.ngrams.totals(overlap.shared * references.ngrams.counts * self._weights**2)
-        norms = _norms(overlap.ngrams, self.idf.of(overlap.ngrams))[references.images] * self._norms
+        references, ngrams, common = overlap.references, overlap.ngrams, overlap.common
+        weights = self.idf.of(ngrams.keys)
+        products = common.totals(overlap.shared * common.counts * weights[overlap.rows] ** 2)
+        norms = np.sqrt(ngrams.totals((ngrams.counts * weights) ** 2))[references.images] * self._norms[references]
         similarities = products / np.where(norms > 0, norms, 1)  # [references, orders]
 
         gaps = overlap.lengths[references.images] - references.lengths
@@ -55,5 +68,6 @@ class Cider:
         return SCALE * np.add.reduceat(scores, references.firsts) / references.per_image
 
 
-def _norms(ngrams: Ngrams, weights: np.ndarray) -> np.ndarray:
-    return np.sqrt(ngrams.totals((ngrams.counts * weights) ** 2))
+def _once_for_each_image(counted: Counted, references: References) -> np.ndarray:
+    pairs = counted.numbers * len(references.per_image) + references.images[counted.owners]  # sorted
+    return counted.keys[counted.numbers[np.diff(pairs, prepend=-1) > 0]]

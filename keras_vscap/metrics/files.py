@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tfrecords_tools.captions import Caption, CaptionFile, Columns, read_captions
@@ -22,6 +23,7 @@ _MARKS = re.compile(
 # These are marks only where most captions have them.
 _START_WORD = re.compile(r"^(?:start|[sb]os)\b", re.IGNORECASE)
 _END_WORD = re.compile(r"\b(?:end|eos)(?: (?:end|eos|pad))*+$", re.IGNORECASE)
+SAMPLE_SIZE = 10_000  # captions from all over a file, which tell what most have
 
 
 @dataclass(frozen=True)
@@ -110,27 +112,36 @@ def _read(path: Path, columns: Columns | None, *, option_prefix: str, results: b
 
 def without_marks(texts: Sequence[str]) -> list[str]:
     """Removes marks such as <start> and endseq, which a scorer would count as wrong words."""
-    texts = [_MARKS.sub(" ", text).strip() for text in texts]
+    texts = [(_MARKS.sub(" ", text) if _may_have_marks(text) else text).strip() for text in texts]
     for word in (_START_WORD, _END_WORD):
-        if sum(1 for text in texts if word.search(text)) > max(1, len(texts) / 2):
+        sample = texts[:: 1 + len(texts) // SAMPLE_SIZE]
+        if sum(1 for text in sample if word.search(text)) > max(1, len(sample) / 2):
             texts = [word.sub("", text).strip() for text in texts]
     return list(texts)
+
+
+def _may_have_marks(text: str) -> bool:
+    """A tenth of the pattern's time."""
+    return "<" in text or "[" in text or "seq" in text.lower()
 
 
 def _pair(
     path: Path, captions: Sequence[Caption], images: Collection[str], image_ids: Mapping[str, int | str]
 ) -> tuple[dict[str, str], list[str]]:
     """The caption for each of `images` that has one, and the names in the file that fit none of them."""
-    index = ImageIndex([Caption(image, "", image_id=image_ids.get(image)) for image in images])
+    index = cache(lambda: ImageIndex([Caption(image, "", image_id=image_ids.get(image)) for image in images]))
     by_id = defaultdict(set)
     for image in images:
         if image in image_ids:
             by_id[str(image_ids[image])].add(image)
 
+    def find(name: str) -> set[str]:
+        return {name} if name in images else index().find(name)  # the index is slow to build, and seldom needed
+
     results, unknown, repeated = {}, [], []
     for result in captions:
         # An id goes before a loose name: image 7 need not be 7.jpg.
-        found = by_id.get(result.image) or index.find(result.image) or by_id.get(str(result.image_id))
+        found = by_id.get(result.image) or find(result.image) or by_id.get(str(result.image_id))
         if not found:
             unknown.append(result.image)
             continue

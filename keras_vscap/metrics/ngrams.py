@@ -1,7 +1,9 @@
 """N-grams as 64-bit keys, and their counts. The reports and the rewards in the graph share these keys."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +16,35 @@ WORD_FACTOR = 0x5851F42D4C957F2D
 OWNER_FACTOR = 0x2545F4914F6CDD1D
 
 
+class Occurrences(NamedTuple):
+    """N-grams of one order, in a flat run of ids where padding ends each caption."""
+
+    keys: np.ndarray
+    ends: np.ndarray  # the place of each one's last word
+
+    @classmethod
+    def of_words(cls, words: np.ndarray) -> "Occurrences":
+        places = np.flatnonzero(words != PADDING)
+        return cls(words[places].astype(np.int64), places)
+
+    @classmethod
+    def by_order(cls, words: np.ndarray) -> Iterator["Occurrences"]:
+        yield (found := cls.of_words(words))
+        for _ in range(1, MAX_ORDER):
+            yield (found := found.extended(words))
+
+    def extended(self, words: np.ndarray) -> "Occurrences":
+        """Those that go on, each with its next word."""
+        following = words[self.ends + 1]
+        return Occurrences(self.keys * WORD_FACTOR + following, self.ends + 1).where(following != PADDING)
+
+    def where(self, is_kept: np.ndarray) -> "Occurrences":
+        return Occurrences(self.keys[is_kept], self.ends[is_kept])
+
+
 @dataclass(frozen=True)
 class Ngrams:
-    """A row for each distinct n-gram of each owner (a caption or an image), sorted by `owned_keys`."""
+    """A row for each distinct n-gram of each owner (a caption or an image). `count` sorts them by `owned_keys`."""
 
     keys: np.ndarray
     orders: np.ndarray  # n − 1
@@ -27,19 +55,10 @@ class Ngrams:
     @classmethod
     def count(cls, words: np.ndarray, sizes: np.ndarray) -> "Ngrams":
         """Counts in a flat run of ids, where padding ends each caption and owner i has `sizes[i]` ids."""
-        owner_of_word = np.repeat(np.arange(len(sizes)), sizes)
-        starts = np.flatnonzero(words != PADDING)
-        keys = words[starts].astype(np.int64)
-        found = [(keys, starts)]
-        for offset in range(1, MAX_ORDER):
-            following = words[starts + offset]
-            goes_on = following != PADDING
-            keys, starts = (keys * WORD_FACTOR + following)[goes_on], starts[goes_on]
-            found.append((keys, starts))
-
+        found = list(Occurrences.by_order(words))
         orders = np.repeat(np.arange(MAX_ORDER), [len(keys) for keys, _ in found])
-        keys, starts = map(np.concatenate, zip(*found, strict=True))
-        owners = owner_of_word[starts]
+        keys, ends = map(np.concatenate, zip(*found, strict=True))
+        owners = np.repeat(np.arange(len(sizes)), sizes)[ends]
         _, rows, counts = np.unique(keys + owners * OWNER_FACTOR, return_index=True, return_counts=True)
         return cls(keys[rows], orders[rows], owners[rows], counts, len(sizes))
 
@@ -55,11 +74,14 @@ class Ngrams:
 
 def look_up(sorted_keys: np.ndarray, values: np.ndarray, keys: np.ndarray, default: float) -> np.ndarray:
     """The value that goes with each of `keys`, or `default` for those not among `sorted_keys`."""
+    if not len(sorted_keys):
+        return np.full(len(keys), default)
     rows = np.searchsorted(sorted_keys, keys)  # may be one past the end
-    return np.where(np.append(sorted_keys, 0)[rows] == keys, np.append(values, default)[rows], default)
+    return np.where(sorted_keys.take(rows, mode="clip") == keys, values.take(rows, mode="clip"), default)
 
 
-def flatten(captions: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+def flatten(captions: Sequence[Sequence[str]], ids: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray]:
     """Captions as `Ngrams.count` takes them. A padded matrix would grow with the one longest caption."""
-    words = np.array([word for caption in captions for word in (*caption, PADDING)], np.int64)
-    return words, np.array([len(caption) + 1 for caption in captions])
+    lengths = np.fromiter(map(len, captions), np.int64)
+    words = np.fromiter(map(ids.__getitem__, itertools.chain.from_iterable(captions)), np.int32)
+    return np.insert(words, np.cumsum(lengths), PADDING), lengths + 1

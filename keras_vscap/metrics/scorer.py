@@ -18,6 +18,7 @@ from keras_vscap.metrics.rouge import rouge_l
 from keras_vscap.text.scored_words import UNSPACED_CHARACTER, tokenize
 from tfrecords_tools.errors import InputError, some_of
 
+BLOCK = 1000  # images whose n-grams are counted together, so that the arrays stay in the processor's cache
 _OTHER_THAN_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
@@ -44,11 +45,12 @@ class Scorer:
         # Sorted, so that two reports on the same images pair up row by row.
         self._images = sorted(references)
         self._words = [[tokenize(text) for text in references[image]] for image in self._images]
-        self._ids: dict[str, int] = defaultdict(itertools.count(PADDING + 1).__next__)
-        self._references = References([self._as_ids(captions) for captions in self._words])
-        self._cider = Cider(self._references)
-        self._by_character = any(map(UNSPACED_CHARACTER.match, self._ids))
-        self._latin = sum(1 for word in self._ids if _OTHER_THAN_LATIN.match(word)) <= len(self._ids) / 2
+        ids: dict[str, int] = defaultdict(itertools.count(PADDING + 1).__next__)
+        starts = range(0, len(self._images), BLOCK)
+        self._blocks = {start: References(self._words[start : start + BLOCK], ids) for start in starts}
+        self._cider = Cider(list(self._blocks.values()))
+        self._by_character = any(map(UNSPACED_CHARACTER.match, ids))
+        self._latin = sum(1 for word in ids if _OTHER_THAN_LATIN.match(word)) <= len(ids) / 2
 
     def score(self, results: Mapping[str, str], *, meteor: bool = False) -> Report:
         """Scores one caption for each image of the references.
@@ -65,9 +67,10 @@ class Scorer:
         self._check_images(results)
         results = {image: results[image] for image in self._images}
         captions = [tokenize(text) for text in results.values()]
-        overlap = self._references.overlap(self._as_ids(captions))
+        overlaps = (block.overlap(captions[start : start + BLOCK]) for start, block in self._blocks.items())
+        by_block = [(bleu_statistics(overlap), self._cider.per_image(overlap)) for overlap in overlaps]
+        counts, ciders = map(np.concatenate, zip(*by_block, strict=True))
 
-        counts = bleu_statistics(overlap)
         measures = {f"BLEU-{n}": Measure(counts, partial(bleu_score, order=n)) for n in range(1, MAX_ORDER + 1)}
         notes = []
         if meteor:
@@ -77,7 +80,7 @@ class Scorer:
                 notes.append(f"METEOR is missing: {reason}")
         measures["ROUGE-L"] = Measure.mean_of(np.array(list(map(rouge_l, captions, self._words))))
         if self._cider.idf.tells_images_apart:
-            measures["CIDEr"] = Measure.mean_of(self._cider.per_image(overlap))
+            measures["CIDEr"] = Measure.mean_of(ciders)
         else:
             notes.append(
                 "CIDEr is missing: it weighs words by how few images use them, "
@@ -86,9 +89,6 @@ class Scorer:
         if empty := [image for image, words in zip(results, captions, strict=True) if not words]:
             notes.append(f"These images' captions have no words, and score 0: {some_of(empty)}.")
         return Report(results, measures, tuple(notes), self._signature(with_meteor="METEOR" in measures))
-
-    def _as_ids(self, captions: Sequence[Sequence[str]]) -> list[list[int]]:
-        return [[self._ids[word] for word in words] for words in captions]
 
     def _check_images(self, results: Mapping[str, str]) -> None:
         if unknown := results.keys() - self._images:
@@ -102,7 +102,7 @@ class Scorer:
         return Measure(meteor_statistics(captions, self._words), meteor_score)
 
     def _signature(self, *, with_meteor: bool) -> str:
-        fewest, most = self._references.per_image.min(), self._references.per_image.max()
+        fewest, most = min(map(len, self._words)), max(map(len, self._words))
         parts = {
             "images": len(self._images),
             "refs": most if fewest == most else f"{fewest}-{most}",

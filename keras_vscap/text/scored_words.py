@@ -4,6 +4,7 @@ English comes out as from pycocoevalcap's PTBTokenizer: lower case, clitics apar
 Scripts that are written without spaces come out a character at a time, each with its marks.
 """
 
+import itertools
 import unicodedata
 
 import regex
@@ -21,7 +22,7 @@ _ENTITIES = {"&amp;": "&", "&quot;": '"', "&apos;": "'", "&lt;": " < ", "&gt;": 
 
 # The two cases in which a full stop's meaning depends on what comes after the space.
 _STOP_AFTER_LETTER = regex.compile(
-    r"(?<=(?<![\w.])[A-Za-z])\.(?=\s*$|\s+(?:A|An|The|There|This|That|These|It|He|She|They|One|Some|In|At)\s)"
+    r"\.(?<=(?<![\w.])[A-Za-z]\.)(?=\s*$|\s+(?:A|An|The|There|This|That|These|It|He|She|They|One|Some|In|At)\s)"
 )
 _SPACE_BEFORE_NUMBER = regex.compile(rf"\.(?<=\b{treebank.BEFORE_A_NUMBER}\.)\s(?=\d)")
 
@@ -35,4 +36,4 @@ def tokenize(caption: str) -> list[str]:
         for entity, character in _ENTITIES.items():
             caption = caption.replace(entity, character)
     caption = _SPACE_BEFORE_NUMBER.sub(".", _STOP_AFTER_LETTER.sub(" .", caption))
-    return [word for text in caption.split() for word in treebank.split(text)]
+    return list(itertools.chain.from_iterable(map(treebank.split, caption.split())))
