@@ -10,6 +10,13 @@ from tests.backbones import write_backbone
 SMALL = {"hidden_size": 32, "embedding_size": 16, "region_size": 32, "attention_size": 16}
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VSCAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data beside the checkout."""

@@ -4,6 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
+from keras_vscap.cli.caption import add_precision_argument
 from keras_vscap.cli.options import MODEL_HELP, add_decoding_arguments, decoding_options_from
 from keras_vscap.cli.reports import add_report_arguments, print_report
 from tfrecords_tools.files import check_outputs
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", choices=SPLITS, default="test", help="the split to caption (%(default)s)")
     parser.add_argument("--results", metavar="FILE", help="write the captions as a COCO results file")
     parser.add_argument("--report", type=Path, metavar="FILE", help="write the best and worst captions as HTML")
+    add_precision_argument(parser)
     add_decoding_arguments(parser)
     add_report_arguments(parser)
 
@@ -24,19 +26,22 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.workflows.evaluation import SplitCaptions
     from keras_vscap.workflows.html_report import write_gallery
     from keras_vscap.workflows.loading import data_files, load_model, model_files
+    from keras_vscap.workflows.quick import QuickCaptioner
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
     manifest.record_files(arguments.split)  # a missing split is told before the model loads
     inputs = itertools.chain([arguments.compare, arguments.objects], model_files(arguments.model), data_files(manifest))
     reports = [arguments.report, arguments.per_image]
     check_outputs([arguments.results, *reports], inputs=inputs, overwrite=arguments.overwrite)
-    model = load_model(arguments.model)
+    model = load_model(arguments.model, precision=arguments.precision)
     captions = SplitCaptions.of(model, manifest, arguments.split, **options)
     if arguments.results:
         captions.write_coco_results(arguments.results, overwrite=arguments.overwrite)
         if not any(reports) and not any(captions.references.values()):  # photos without captions have nothing to score
             return
     extra: dict[str, float] = {"Photos left out": captions.left_out} if captions.left_out else {}
+    if isinstance(model, QuickCaptioner) and (model.tags or arguments.style):
+        model = model.keras_model
     if hasattr(model, "schema"):  # an export is scored without TensorFlow
         from keras_vscap.workflows.grammar_scores import grammar_scores
 

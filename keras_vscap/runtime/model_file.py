@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from keras_vscap.utils.cache import SHIPPED_FOLDER
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, is_local
 
@@ -14,7 +15,7 @@ SITE_MODEL, SITE_MANIFEST = "model.tflite", "export.json"  # in a web export's f
 RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
 RUN_RECORDS = (RUN_SETTINGS, "history.json", "summary.json", "curves.png", "checkpoint.npz")
 MAX_CONFIG_BYTES = 256 * 2**20
-SHIPPED_FOLDER = Path(__file__).resolve().parents[2] / "saved_models"
+PRECISIONS = ("auto", "float32")  # that it can be run in
 SHIPPED = {name: SHIPPED_FOLDER / f"{name}.keras" for name in ("default", "mobile")}
 EXAMPLE_PHOTO = SHIPPED_FOLDER / "example.jpg"
 

@@ -10,11 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from keras_vscap.decoding.options import Candidate
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, check_outputs, replacing, write_text
 
 logger = logging.getLogger(__name__)
 
+COLUMNS = ("image", "caption", "confidence")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 TXT_SPELLINGS = ["".join(letters) for letters in itertools.product(".", "tT", "xX", "tT")]
 
@@ -48,10 +50,11 @@ class CaptionFiles:
             photo for photo in photos if photo not in self._kept or (table and self._rows[photo] is None)
         ]
 
-    def add(self, photo: Path, caption: str) -> None:
-        self._rows[photo] = caption
-        if sidecar := self._sidecars.pop(photo, None):
-            write_text(sidecar, caption + "\n", overwrite=self._overwrite)
+    def add(self, photo: Path, caption: Candidate, *, txt: bool) -> None:
+        """Without `txt`, the caption goes only into the table, where its confidence stands beside it."""
+        self._rows[photo] = [caption.text, "" if caption.confidence is None else f"{caption.confidence:.3f}"]
+        if txt and (sidecar := self._sidecars.pop(photo, None)):
+            write_text(sidecar, caption.text + "\n", overwrite=self._overwrite)
 
     def __enter__(self) -> Self:
         if self._kept:
@@ -60,7 +63,7 @@ class CaptionFiles:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        rows = {str(photo): caption for photo, caption in self._rows.items() if caption is not None}
+        rows = {str(photo): cells for photo, cells in self._rows.items() if cells is not None}
         if failure and self._progress and rows:
             write_text(self._progress, json.dumps({self._settings: rows}))
         elif not failure and self._table and rows:
@@ -68,7 +71,7 @@ class CaptionFiles:
             if self._progress:
                 self._progress.unlink(missing_ok=True)
 
-    def _earlier_rows(self) -> dict[str, str]:
+    def _earlier_rows(self) -> dict[str, list[str]]:
         with suppress(FileNotFoundError, ValueError, KeyError):
             if self._progress:
                 return json.loads(self._progress.read_bytes())[self._settings]
@@ -85,13 +88,13 @@ def _sidecars_of(photos: Sequence[Path]) -> dict[Path, Path]:
     return {photo: sidecar for sidecar, photo in owners.items()}
 
 
-def _write_table(path: Path, captions: Mapping[str, str], *, overwrite: bool) -> None:
+def _write_table(path: Path, rows: Mapping[str, list[str]], *, overwrite: bool) -> None:
     # The byte-order mark tells a spreadsheet that this is UTF-8.
     with (
         replacing(path, overwrite=overwrite) as draft,
         draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
-        csv.writer(file).writerows([["image", "caption"], *(map(_inert, row) for row in captions.items())])
+        csv.writer(file).writerows([COLUMNS, *(map(_inert, [image, *cells]) for image, cells in rows.items())])
 
 
 def _inert(cell: str) -> str:

@@ -42,7 +42,15 @@ class SplitCaptions:
         write_text(Path(path), json.dumps(rows), overwrite=overwrite)
 
 
-def evaluate(model: Models, data: PathLike, split: str = "test", *, meteor: bool = True, **options: object) -> Report:
+def evaluate(
+    model: Models,
+    data: PathLike,
+    split: str = "test",
+    *,
+    meteor: bool = True,
+    precision: str = "auto",
+    **options: object,
+) -> Report:
     """Captions a split of a data set and scores it, as `vscap evaluate` does.
 
     Args:
@@ -50,6 +58,7 @@ def evaluate(model: Models, data: PathLike, split: str = "test", *, meteor: bool
         data: A folder that `prepare` wrote.
         split: The split. Unless it is `"train"`, photos that the model trained on are left out.
         meteor: Whether to add METEOR, which needs Java.
+        precision: As in `load_model`. `"float32"` scores the Keras model itself, from the stored features.
         **options: Fields of `DecodingOptions`.
 
     Returns:
@@ -60,5 +69,5 @@ def evaluate(model: Models, data: PathLike, split: str = "test", *, meteor: bool
         keras_vscap.evaluate("runs/xe", "data/mine", beam=5).scores["CIDEr"]
         ```
     """
-    captions = SplitCaptions.of(load_model(model), Manifest.read(data), split, **options)
+    captions = SplitCaptions.of(load_model(model, precision=precision), Manifest.read(data), split, **options)
     return Scorer(captions.references).score(captions.results, meteor=meteor)

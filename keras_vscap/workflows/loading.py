@@ -17,22 +17,31 @@ ModelSource: TypeAlias = PhotoCaptioner | PathLike
 Models: TypeAlias = ModelSource | Sequence[ModelSource] | None  # None is the shipped default
 
 
-def load_model(model: Models = None, *, backbone: "BackboneSource | None" = None) -> PhotoCaptioner:
+def load_model(
+    model: Models = None, *, backbone: "BackboneSource | None" = None, precision: str = "float32"
+) -> PhotoCaptioner:
     """Opens a model of any kind. A TFLite or ONNX file loads no TensorFlow.
 
     Args:
         model: A run folder, a `.keras` file, an export, a shipped model's name, or a model that is open already.
             A list makes an ensemble, and None is the shipped default.
         backbone: A Keras model's backbone, if it has moved, or is a KerasHub preset or an object.
+        precision: With `"auto"`, a `.keras` file is run as `vscap caption` runs it: in int8 where that suits it.
+            The result is then quicker to start and to run, but is no Keras model, and only captions.
 
     Example:
         ```python
         keras_vscap.load_model("mobile").caption(["dog.jpg"])
+        keras_vscap.load_model("mobile", precision="auto").caption(["dog.jpg"])  # no download, no TensorFlow
         ```
     """
     sources = _sources(model)
     if not sources:
         raise InputError("The list of models is empty. Give at least one.")
+    if precision not in model_file.PRECISIONS:
+        raise InputError(f"precision must be {' or '.join(model_file.PRECISIONS)}, not {precision!r}.")
+    if precision == "auto" and len(sources) == 1 and (quick := _open_quickly(sources[0], backbone)):
+        return quick
     captioner, *others = map(_open, sources)
     if others:
         from keras_vscap.models.ensemble import Ensemble
@@ -63,6 +72,15 @@ def _sources(model: Models) -> list[ModelSource]:
     if model is None:
         return [model_file.SHIPPED["default"]]
     return [model] if isinstance(model, ModelSource) else list(model)
+
+
+def _open_quickly(model: ModelSource, backbone: "BackboneSource | None") -> PhotoCaptioner | None:
+    from keras_vscap.workflows.quick import QuickCaptioner
+
+    if isinstance(model, PhotoCaptioner) or runtime_for(path := local_copy(model_file.locate(model))):
+        return None
+    quick = QuickCaptioner(path, backbone)
+    return quick if quick.suits_int8 else None
 
 
 def _open(model: ModelSource) -> PhotoCaptioner:

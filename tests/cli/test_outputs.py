@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import json
 import os
 import shutil
 import signal
@@ -25,15 +26,18 @@ from keras_vscap.cli import main
 from keras_vscap.decoding.options import Candidate
 from keras_vscap.workflows import loading
 
+CONFIDENCES = {}
+
 class StandIn:
     def candidates(self, photos):
         for photo in photos:
             exec(sys.argv[1])
-            yield [Candidate(f"about {photo.stem}")]
+            yield [Candidate(f"about {photo.stem}", confidence=CONFIDENCES.get(photo.stem))]
 
 loading.load_model = lambda *_, **__: StandIn()
 sys.exit(main(["caption", ".", *sys.argv[2:]]))
 """
+UNSURE_OF_B = "CONFIDENCES.update(a=0.9, b=0.01, c=0.6, d=0.9)"
 CTRL_C_AT_C = "photo.stem == 'c' and os.killpg(0, signal.SIGINT)"
 
 
@@ -58,8 +62,8 @@ def caption(at_each_photo, *options, stdout=subprocess.PIPE):
     )
 
 
-def table():
-    return dict(list(csv.reader(Path("all.csv").read_text("utf-8-sig").splitlines()))[1:])
+def table(column="caption"):
+    return {row["image"]: row[column] for row in csv.DictReader(Path("all.csv").read_text("utf-8-sig").splitlines())}
 
 
 def test_the_same_command_carries_on_after_ctrl_c(album):
@@ -87,6 +91,26 @@ def test_txt_files_are_skipped_or_replaced_under_their_own_spelling(album):
     assert Path("b.Txt").read_text() == "my own"
     assert caption("", "--txt", "--overwrite").stderr == ""
     assert [(path.name, path.read_text()) for path in Path().glob("b.[tT]*")] == [("b.Txt", "about b\n")]
+
+
+def test_unsure_captions_are_marked_and_get_no_txt(album):
+    done = caption(UNSURE_OF_B, "--txt", "--csv", "all.csv", "--json")
+    assert [json.loads(line)["confidence"] for line in done.stdout.splitlines()] == [0.9, 0.01, 0.6, 0.9]
+    assert list(table("confidence").values()) == ["0.900", "0.010", "0.600", "0.900"]
+    assert done.returncode == 0 and done.stderr.startswith("unsure: b.jpg (confidence 0.01)\nWrote no .txt")
+    assert sorted(path.stem for path in Path().glob("*.txt")) == ["a", "c", "d"]
+
+    assert "c.jpg" in caption(UNSURE_OF_B, "--min-confidence", "0.7").stderr
+    assert caption(UNSURE_OF_B, "--min-confidence", "0", "--txt").stdout == "b.jpg\tabout b\n"
+    assert Path("b.txt").read_text() == "about b\n"
+
+
+@pytest.mark.parametrize(
+    ("least", "cause"), [("50", "from 0 to 1"), ("nan", "from 0 to 1"), ("0.5", "Export it again")]
+)
+def test_a_threshold_that_cannot_be_kept_writes_nothing(album, least, cause):
+    done = caption("", "--txt", "--min-confidence", least)
+    assert done.returncode == 1 and cause in done.stderr and not list(Path().glob("*.txt"))
 
 
 def test_a_reader_that_leaves_stops_no_file(album):

@@ -1,0 +1,87 @@
+"""Keeps converted models, so that each is converted once. Those of `mobile` come with the package."""
+
+import hashlib
+import logging
+import os
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from tfrecords_tools.files import replacing
+
+logger = logging.getLogger(__name__)
+
+SHIPPED_FOLDER = Path(__file__).resolve().parents[2] / "saved_models"
+CONVERTED_FOLDER = SHIPPED_FOLDER / "converted"
+SUFFIX = ".vscap-cache"  # nothing else is ever deleted from the folder
+MAX_BYTES = 10**9
+CHECK_BYTES = 4
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("VSCAP_CACHE") or platformdirs.user_cache_path("keras-vscap")).expanduser()
+
+
+def file_name(kind: str, key: str) -> str:
+    """A key can come from a stranger's model, so only its hash goes into a path."""
+    return f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.tflite"
+
+
+def converted(kind: str, key: str, convert: Callable[[], bytes], *, version: str = "") -> bytes:
+    """The file from the package, from the cache, or else from `convert`.
+
+    Args:
+        kind: Starts the file's name.
+        key: All that the file is made from.
+        convert: Makes the file.
+        version: Of the code that makes it. A shipped file is always as new as the code.
+    """
+    if (shipped := CONVERTED_FOLDER / file_name(kind, key)).is_file():
+        return shipped.read_bytes()
+    path = (cache_folder() / file_name(kind, key + version)).with_suffix(SUFFIX)
+    if content := _read(path):
+        return content
+    content = convert()
+    try:
+        _write(path, content)
+    except OSError as error:
+        logger.warning(
+            "Cannot keep the converted %s in %s (%s), so the next start is slow too. Set VSCAP_CACHE to a folder.",
+            *(kind, path.parent, error.strerror),
+        )
+    return content
+
+
+def _check(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(CHECK_BYTES)
+
+
+def _read(path: Path) -> bytes | None:
+    """None for a file that is absent or damaged."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            check, content = file.read(CHECK_BYTES), file.read()
+    except OSError:
+        return None
+    with suppress(OSError):  # a read-only cache still serves
+        os.utime(path)
+    return content if check == _check(content) else None
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' own models
+    with replacing(path) as draft:
+        draft.write_bytes(_check(content) + content)
+    with suppress(OSError):  # another command is tidying too
+        _drop_least_recent(path.parent)
+
+
+def _drop_least_recent(folder: Path) -> None:
+    total = 0
+    for path in sorted(folder.glob(f"*{SUFFIX}"), key=os.path.getmtime, reverse=True):
+        total += path.stat().st_size
+        if total > MAX_BYTES:
+            path.unlink()
