@@ -38,7 +38,8 @@ def random_case(seed, images=30):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_random_captions_score_as_in_pycocoevalcap(seed):
+def test_random_captions_score_as_in_pycocoevalcap(seed, monkeypatch):
+    monkeypatch.setattr("keras_vscap.metrics.scorer.BLOCK", 1 + 8 * seed)
     results, references = random_case(seed)
     report = Scorer(references).score(results)
     assert_as_pycocoevalcap(report, {image: [text] for image, text in results.items()}, references)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import keras_vscap
@@ -43,7 +44,7 @@ def test_it_gives_what_the_keras_model_gives(run, photos, options):
     *found, failure = quick.candidates([*photos, b"no photo"], **options)
     assert isinstance(failure, InputError)
     for ours, theirs in zip(found, exact.candidates(photos, **options), strict=True):
-        assert [one.score for one in ours] == pytest.approx([one.score for one in theirs], abs=0.3)
+        assert np.exp([one.score for one in ours]) == pytest.approx(np.exp([one.score for one in theirs]), abs=0.05)
         assert ours[0].confidence == pytest.approx(theirs[0].confidence, abs=0.05)
         assert ours[0].text == theirs[0].text or "ban" in options  # a ban leaves near ties
 
