@@ -195,7 +195,8 @@ def test_steering_holds_and_a_conflict_shows_no_caption(page, model):
     enter(page, "Prefix", "red red")
     shows(page, explain(model, PHOTO, ban=["tired", "covered"], include="red", prefix="red red"))
     expect(page.locator("#caption")).to_have_text(re.compile("^red red(?!.*(tired|covered))", re.IGNORECASE))
-    enter(page, "Ban", ", red")
+    page.get_by_label("Ban").fill("red")
+    page.get_by_label("Ban").press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("'red' is banned")
     expect(page.locator("#caption")).to_have_count(0)
 
