@@ -121,13 +121,15 @@ class CaptionDataset:
             self._labels[split] = Labels(self._sources_of(split), split, self.schema.vocabulary)
         return self._labels[split]
 
-    def labelled_schema(self) -> Schema:
-        """`schema`, with the styles and tags that can be had. Tagging is slow, so it waits until this is called.
+    def labelled_schema(self, *, styles: bool | None = True, tags: bool = True) -> Schema:
+        """`schema`, with styles and tags. Tagging is slow, so it waits until this is called.
 
         Batches then bring those labels, and a derived caption for some images. Models without labels pass both over.
         """
-        self._labelled = self._labelled or self.labels("train").add_to(self.schema)
-        return self._labelled
+        schema = self.labels("train").add_to(self.schema, styles=styles, tags=tags)
+        if schema.styles or schema.tags:
+            self._labelled = schema
+        return schema
 
     @property
     def grid_share(self) -> float:

@@ -14,7 +14,7 @@ from keras_vscap.data.mixing import Source
 from keras_vscap.data.schema import Schema
 from keras_vscap.text import END
 from keras_vscap.text.clauses import STYLES
-from keras_vscap.text.grammar import TAGS, Grammar, cached_grammar
+from keras_vscap.text.grammar import HOW_TO_GET_IT, TAGS, Grammar, cached_grammar, is_english
 from keras_vscap.text.tokenizer import fold
 from keras_vscap.text.vocabulary import Vocabulary
 from tfrecords_tools.errors import InputError
@@ -48,18 +48,19 @@ class Labels:
             merged.derived.update({"".join(references[image]): text for image, text in grammar.derived.items()})
         return merged
 
-    def add_to(self, schema: Schema) -> Schema:
-        """A new model's schema, with whatever labels these captions have."""
-        parses = self.grammar.parses if self.grammar else {}
-        if not self._own_styles and self.grammar:
+    def add_to(self, schema: Schema, *, styles: bool | None, tags: bool) -> Schema:
+        """A new model's schema, with the labels that it asks for. With `styles` None, only the user's own."""
+        parses_styles = bool(styles) and not self._own_styles
+        if (parses_styles or tags) and self.grammar is None and is_english([e.captions[0] for e in self._entries]):
+            raise InputError(f"Styles and parts of speech need the tagger. To get it: {HOW_TO_GET_IT}")
+        counts = Counter() if styles is False else self._own_styles
+        if parses_styles and self.grammar:
             captions = itertools.chain(*(entry.captions for entry in self._entries), self.grammar.derived.values())
-            counts = Counter(parses[caption].style for caption in captions)
-        else:
-            counts = self._own_styles
+            counts = Counter(self.grammar.parses[caption].style for caption in captions)
         if counts:
             logger.info("Styles: %s.", ", ".join(f"{style} {count}" for style, count in counts.most_common()))
         schema = replace(schema, styles=_checked(sorted(counts)))
-        return replace(schema, tags=TAGS, word_tags=self._usual_tags()) if self.grammar else schema
+        return replace(schema, tags=TAGS, word_tags=self._usual_tags()) if tags and self.grammar else schema
 
     def extend(self, schema: Schema, *, takes_styles: bool) -> Schema:
         """A trained model's schema, with the user's own styles and the usual tags of its tokens."""

@@ -15,6 +15,7 @@ MAX_PHRASE, MAX_PREFIX, MAX_BAN_LIST = 50, 250, 4000  # characters
 UNSURE = 0.2  # a caption with less confidence is marked, unless the user sets another threshold
 # The defaults when a style is asked for. Otherwise beams favour ending before a second clause, or repeat the first.
 STYLED: dict[str, Any] = {"length_penalty": 1.0, "no_repeat_ngram": 3}
+TWO_CLAUSES = ("compound", "complex")  # the parser's styles, so the captions are English
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class DecodingOptions(Settings):
         min_length: The fewest words.
         max_length: The most words. None is the limit that the model was trained with.
         no_repeat_ngram: No run of so many words appears twice. 0 turns it off. With a style, the default is 3.
-        style: One of the model's styles.
+        style: One of the model's styles. A compound or complex caption says no content word twice.
         sample: Whether to sample in place of searching.
         temperature: Of the distribution that is sampled.
         top_k: Samples among so many of the likeliest tokens. 0 is all of them.
@@ -77,6 +78,10 @@ class DecodingOptions(Settings):
     def width(self) -> int:
         """Of a beam, which must have room for `n_best`."""
         return max(self.beam, self.n_best)
+
+    @property
+    def has_two_clauses(self) -> bool:
+        return (self.style or "").casefold() in TWO_CLAUSES
 
     @property
     def steers(self) -> bool:

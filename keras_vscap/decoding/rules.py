@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras_vscap.decoding.chunks import likeliest
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.text import END, FIRST_WORD, PAD
+from keras_vscap.text.attributes import is_content_word
 from keras_vscap.text.vocabulary import Vocabulary
 
 NEVER = -1e4  # added to a log-probability; it fits in float16
@@ -46,6 +47,10 @@ class Rules:
 
         size, starts = len(vocabulary), vocabulary.starts_word
         is_end = np.arange(size) == END
+        self._said_once = None
+        if options.has_two_clauses:
+            is_content = [token.is_word and is_content_word(token.key) for token in vocabulary.tokens]
+            self._said_once = np.array([False] * FIRST_WORD + is_content, np.float32)
         step, words = np.indices((self.steps, self.most_words + 1))
         steps_left, words_owed = self.steps - 1 - step, options.min_length - words
         stages = [  # when, and the tokens that are then ruled out; the first that applies
@@ -68,6 +73,8 @@ class Rules:
             starts = self.vocabulary.word_starts(tokens)
             # Twice as bad as ending early, which is what is left when every word would repeat.
             penalty += 2 * NEVER * _repeats(tokens, starts, step, len(self.vocabulary), self._no_repeat_ngram)
+        if self._said_once is not None:
+            penalty += 2 * NEVER * self._said_once * _marked(tokens, len(self.vocabulary))
         return penalty
 
     def branches(
@@ -99,9 +106,12 @@ def _repeats(tokens: tf.Tensor, starts: tf.Tensor, step: tf.Tensor, size: int, o
     lagged = tf.gather(tf.pad(tokens, [[0, 0], [1, 0]]), sources, axis=1)
     differences = tf.reduce_sum(tf.cast(is_recent[:, None] & (lagged != tokens[:, None]), tf.int32), axis=2)
     followers = tf.gather(tf.pad(tokens * starts, [[0, 0], [1, 0]]), tf.maximum(step - places, 0), axis=1)
-    completions = tf.where(differences == 0, followers, PAD)  # [rows, lags]
+    return _marked(tf.where(differences == 0, followers, PAD), size)
 
+
+def _marked(tokens: tf.Tensor, size: int) -> tf.Tensor:
+    """1 for each token that a row has: [rows, size]."""
     rows = tf.shape(tokens)[0]
-    cells = tf.reshape(completions + size * tf.range(rows)[:, None], [-1, 1])
+    cells = tf.reshape(tokens + size * tf.range(rows)[:, None], [-1, 1])
     hits = tf.scatter_nd(cells, tf.ones_like(cells[:, 0], tf.float32), [rows * size])
     return tf.reshape(tf.minimum(hits, 1.0), [rows, size])

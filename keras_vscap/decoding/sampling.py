@@ -28,7 +28,7 @@ class SamplerState(NamedTuple):
 
 class Choice(NamedTuple):
     words: tf.Tensor
-    swaps: tf.Tensor | float = 0.0  # how many differ from the word first drawn
+    drawn: tf.Tensor | None = None  # the words first drawn, if others took their place
 
 
 Sampler = Callable[[SamplerState], Choice]
@@ -36,7 +36,7 @@ Sampler = Callable[[SamplerState], Choice]
 
 class Rollout(NamedTuple):
     tokens: tf.Tensor  # [images, per_image, steps]
-    swaps: tf.Tensor
+    drawn: tf.Tensor  # as `tokens`, but for swapped words; zeros if the sampler never swaps
 
 
 class _Running(NamedTuple):
@@ -56,7 +56,7 @@ def roll_out(
     count, per_image, flat_styles = tf.size(styles), tf.shape(styles)[1], tf.reshape(styles, [-1])
 
     def write(
-        step: tf.Tensor, running: _Running, tokens: tf.Tensor, swaps: tf.Tensor
+        step: tf.Tensor, running: _Running, tokens: tf.Tensor, drawn: tf.Tensor
     ) -> tuple[tf.Tensor, _Running, tf.Tensor, tf.Tensor]:
         slots = running.slots
         rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
@@ -70,15 +70,18 @@ def roll_out(
         kept = tf.nest.map_structure(
             lambda values: tf.gather(values, going_on), _Running(slots, words, states, progress)
         )
-        return step + 1, kept, tokens, swaps + choice.swaps
+        if choice.drawn is not None:
+            drawn = tf.tensor_scatter_nd_update(drawn, places, choice.drawn)
+        return step + 1, kept, tokens, drawn
 
     rows = Rows.of(context.images, per_image)
     running = _Running(rows.slots, tf.fill([count], START), context.states(rows), rules.start(count))
-    start = (tf.constant(0), running, tf.zeros([count, rules.steps], tf.int32), tf.zeros([]))
-    *_, tokens, swaps = tf.while_loop(
+    empty = tf.zeros([count, rules.steps], tf.int32)
+    start = (tf.constant(0), running, empty, empty)
+    *_, tokens, drawn = tf.while_loop(
         lambda step, running, *_: (step < rules.steps) & (tf.size(running.slots) > 0), write, start, any_rows(start)
     )
-    return Rollout(tf.reshape(tokens, [-1, per_image, rules.steps]), swaps)
+    return Rollout(*(tf.reshape(words, [-1, per_image, rules.steps]) for words in (tokens, drawn)))
 
 
 def draw(logits: tf.Tensor, count: int, seed: tf.Tensor, step: tf.Tensor) -> tf.Tensor:

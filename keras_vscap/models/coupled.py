@@ -21,6 +21,8 @@ class CoupledSettings(WordByWordSettings):
     merge: MergeName = "tensor"
     context_size: int = size(400)  # a square, for the tensor products
     structure_size: int | None = size(None)  # by default the square's side, or the context size
+    styles: bool | None = None  # by default, only those of the caption file
+    tags: bool = False  # predict parts of speech
     hadamard_roles: bool = added(True, before=False)
 
 

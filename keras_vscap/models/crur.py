@@ -103,7 +103,8 @@ class CRUR(WordByWordCaptioner):
 
     @classmethod
     def schema_of(cls, data: CaptionDataset, settings: CaptionerSettings) -> Schema:
-        return data.labelled_schema()
+        assert isinstance(settings, CRURSettings)
+        return data.labelled_schema(styles=settings.styles, tags=settings.tags or settings.feedback == "tags")
 
     def adapt(self, data: CaptionDataset) -> None:
         super().adapt(data)

@@ -41,7 +41,8 @@ class VSCRUR(AttentionCaptioner):
 
     @classmethod
     def schema_of(cls, data: CaptionDataset, settings: CaptionerSettings) -> Schema:
-        return data.labelled_schema()
+        assert isinstance(settings, VSCRURSettings)
+        return data.labelled_schema(styles=settings.styles, tags=settings.tags)
 
     def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
         settings = self.settings

@@ -1,6 +1,6 @@
 """The Visual-Semantic LSTM (Li and Chen, IJCAI 2018)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -181,7 +181,7 @@ class VSLSTM(AttentionCaptioner):
     @classmethod
     def schema_of(cls, data: CaptionDataset, settings: CaptionerSettings) -> Schema:
         has_styles = isinstance(settings, VSLSTMSettings) and settings.styles
-        return replace(data.labelled_schema(), tags=(), word_tags=()) if has_styles else data.schema
+        return data.labelled_schema(tags=False) if has_styles else data.schema
 
     def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
         settings = self.settings

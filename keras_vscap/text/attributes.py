@@ -1,5 +1,7 @@
 """Chooses the words that the attribute detector looks for."""
 
+import re
+
 from keras_vscap.text.vocabulary import Vocabulary
 
 # Other languages' function words stay in. The detector finds them everywhere, which does no harm.
@@ -14,7 +16,17 @@ ENGLISH_FUNCTION_WORDS = frozenset(
 )
 
 
+def is_content_word(key: str) -> bool:
+    return key not in ENGLISH_FUNCTION_WORDS and any(map(str.isalnum, key))
+
+
 def attribute_words(vocabulary: Vocabulary, count: int) -> tuple[str, ...]:
     keys = list(vocabulary.ids)
-    content = [key for key in keys if key not in ENGLISH_FUNCTION_WORDS and any(map(str.isalnum, key))]
+    content = [key for key in keys if is_content_word(key)]
     return tuple((content or keys)[:count])
+
+
+def says_twice(caption: str) -> bool:
+    """Whether an English caption repeats a word other than a function word."""
+    content = [word for word in re.findall(r"\w\w+", caption.lower()) if is_content_word(word)]
+    return len(set(content)) < len(content)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from keras_vscap.text.attributes import ENGLISH_FUNCTION_WORDS
+from keras_vscap.text.attributes import ENGLISH_FUNCTION_WORDS, says_twice
 from keras_vscap.text.clauses import Sentence, derive, style_of
 from tfrecords_tools.files import write_text
 
@@ -23,7 +23,7 @@ PARSER = "en_core_web_sm"
 HOW_TO_GET_IT = f"pip install 'keras-vscap[tagger]' && python -m spacy download {PARSER}"
 # The universal parts of speech, after the tag of a caption's end.
 TAGS = ("END", *"ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())  # noqa: SIM905
-LABELS_VERSION = 2  # of the rules that make them
+LABELS_VERSION = 3  # of the rules that make them
 LEAST_ENGLISH_SHARE = 0.25  # of the words, for function words; English captions have about 0.45
 IMAGES_AT_ONCE = 200
 DERIVED_STYLES = ("compound", "complex", "compound")  # images take turns
@@ -55,7 +55,7 @@ def cached_grammar(references: Mapping[str, Sequence[str]], folder: Path) -> Gra
     if path.exists():
         stored = json.loads(path.read_bytes())
         return Grammar({text: Parse(*parse) for text, parse in stored["parses"].items()}, stored["derived"])
-    if not _is_english([captions[0] for captions in itertools.islice(references.values(), 1000)]):
+    if not is_english([captions[0] for captions in references.values()]):
         logger.info("The tagger reads only English, so there are no parts of speech, and only your own styles.")
         return None
     if (parser := load_parser()) is None:
@@ -82,15 +82,14 @@ def label(parser: Any, references: Mapping[str, Sequence[str]]) -> Grammar:
         wanted = dict(zip(images[start : start + IMAGES_AT_ONCE], itertools.cycle(DERIVED_STYLES)))
         sentences = parse([caption for image in wanted for caption in references[image]])
         made = {image: derive([sentences[c] for c in references[image]], style) for image, style in wanted.items()}
-        parse([text for text in made.values() if text])
-        grammar.derived.update(
-            {i: text for i, text in made.items() if text and grammar.parses[text].style == wanted[i]}
-        )
+        kept = {image: text for image, text in made.items() if text and not says_twice(text)}
+        parse(list(kept.values()))
+        grammar.derived.update({i: text for i, text in kept.items() if grammar.parses[text].style == wanted[i]})
     return grammar
 
 
-def _is_english(captions: Sequence[str]) -> bool:
-    words = " ".join(captions).lower().split()
+def is_english(captions: Sequence[str]) -> bool:
+    words = " ".join(captions[:1000]).lower().split()
     return sum(word in ENGLISH_FUNCTION_WORDS for word in words) >= LEAST_ENGLISH_SHARE * len(words)
 
 

@@ -40,7 +40,7 @@ def perturb(
 
     best = tf.argmin(gains + gamma * DISTANCE_SCALE * distances, axis=1)
     chosen = tf.gather(words, best, batch_dims=1)
-    return Choice(chosen, tf.reduce_sum(tf.cast(chosen != candidate[:, 0], tf.float32)))
+    return Choice(chosen, drawn=candidate[:, 0])
 
 
 def _prefix_rewards(reward_fn: RewardFn, context: Context, current: SamplerState, words: tf.Tensor) -> tf.Tensor:

@@ -23,6 +23,8 @@ from keras_vscap.utils.storing import Storable
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
+Swapped = Literal["trained", "skipped", "rewarded", "fed"]
+
 PLAIN = DecodingOptions()
 LABELLED_XE_WEIGHT = 0.05
 REMINDERS = 2  # captions for each image, which is enough to keep styles and tags
@@ -40,6 +42,8 @@ class SelfCritical(Storable):
         samples: How many captions are drawn for each image.
         baseline: b is the `"mean"` reward of the image's other samples, or that of its `"greedy"` caption.
         gamma: Turns state perturbation on.
+        swapped: What a swapped word learns. `"trained"`: as any other. `"skipped"`: nothing. `"rewarded"`: only from
+            a sample that beats b. `"fed"`: it is only fed back, and the word first drawn is scored and trained.
         xe_weight: Adds so much cross-entropy on the references. By default there is none, or a little for a model
             with styles or parts of speech, which it would otherwise forget.
         temperature: Of P, so that samples are near what will be decoded.
@@ -56,6 +60,7 @@ class SelfCritical(Storable):
     gamma: float | None = None
     xe_weight: float | None = None
     temperature: float = 0.6
+    swapped: Swapped = "rewarded"
 
     def __post_init__(self) -> None:
         if self.baseline not in ("mean", "greedy"):
@@ -80,15 +85,19 @@ class SelfCritical(Storable):
         else:
             choose = perturbing_sampler(decoder, context, reward_fn, self.gamma, info.seed)
         with info.without_gradients():
-            samples, swaps = roll_out(decoder, context, styles, tempered(choose, self.temperature), PLAIN)
+            fed, drawn = roll_out(decoder, context, styles, tempered(choose, self.temperature), PLAIN)
+            samples = drawn if self.gamma is not None and self.swapped == "fed" else fed
             rewards = reward_fn(samples)  # [images, samples]
             baselines = self._baselines(decoder, context, reward_fn, rewards)
 
-        forced = teacher_force(decoder, context, samples, styles, defer_gradients=info.training)
+        forced = teacher_force(decoder, context, samples, styles, fed=fed, defer_gradients=info.training)
         # The distribution that was sampled.
         logits = forced.logits / self.temperature + never_emitted(forced.logits.shape[1])
         nll = cross_entropy(logits, forced.targets)
-        loss = weighted_mean(forced.pack(rewards - baselines) * nll, forced, batch)
+        advantages, is_swapped = forced.pack(rewards - baselines), forced.pack(fed != drawn)
+        if self.gamma is not None and self.swapped in ("skipped", "rewarded"):
+            advantages = tf.where(is_swapped, tf.nn.relu(advantages) if self.swapped == "rewarded" else 0.0, advantages)
+        loss = weighted_mean(advantages * nll, forced, batch)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
         xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight
         if xe_weight:
@@ -101,7 +110,7 @@ class SelfCritical(Storable):
             "baseline": Mean.of(baselines),
             "entropy": Mean.of(nll),  # the mean −log P of sampled words estimates it, for free
             "bad_endings": Mean.of(_ends_badly(samples, decoder.schema.vocabulary)),
-            "swap_rate": Mean(swaps, loss.count),
+            "swap_rate": Mean.of(is_swapped),
         }
         return {name: logs[name] for name in self.log_names(decoder)}
 

@@ -40,7 +40,10 @@ EXPERIMENTS = {
     "paper": Experiment({"preset": "paper", "epochs": 4, "sampling_every": 1}, "vs-lstm"),
     "scst": Experiment(SCST, "vs-lstm"),
     "papers-scst": Experiment(PAPERS_SCST, "scst"),
-    "papers-gamma": Experiment(PAPERS_SCST | {"gamma": 0.5}, "papers-scst"),
+    **{
+        f"gamma-{swapped}": Experiment(PAPERS_SCST | {"gamma": 0.5, "swapped": swapped}, "papers-scst")
+        for swapped in ("trained", "skipped", "rewarded", "fed")
+    },
     "crur": Experiment(CRUR, "vs-lstm"),
     **{unit: Experiment(CRUR | {"unit": unit}, "crur") for unit in ("rnn", "gru")},
     "open": Experiment(CRUR | {"closed": False}, "crur"),

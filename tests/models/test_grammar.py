@@ -5,10 +5,14 @@ import json
 import pytest
 
 import keras_vscap
+from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.text import clauses, grammar
+from keras_vscap.text.attributes import says_twice
 from scripts.reply_example import DIALOGUE, learn_and_reply
 from scripts.toy_pictures import write_picture_set
 from tests.conftest import SMALL
+from tests.toys import toy_batch, toy_model, toy_schema
+from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Manifest
 
 PARSER = grammar.load_parser()
@@ -49,6 +53,7 @@ def test_rare_styles_are_derived_from_an_images_own_captions():
         "third.jpg": ["A man sits while his dog runs"],
         "fourth.jpg": ["A red bicycle"],
         "fifth.jpg": ["A man is reading a book.", "Two cats are sleeping."],
+        "sixth.jpg": ["A man is riding a horse.", "A man is holding a horse."],  # it would say "horse" twice
     }
     assert grammar.label(PARSER, references).derived == {
         "first.jpg": "A brown dog is running through the grass and it carries a ball .",
@@ -66,12 +71,34 @@ def test_a_rare_style_and_the_tags_are_learnt(backbone, tmp_path, vscap):
 
     write_picture_set(tmp_path, (("train", 48), ("test", 12)), describe)
     keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
-    keras_vscap.train(tmp_path / "data", tmp_path / "run", model="crur", **TINY | {"epochs": 12})
+    keras_vscap.train(
+        tmp_path / "data", tmp_path / "run", model="crur", styles=True, tags=True, **TINY | {"epochs": 12}
+    )
 
     _, out, _ = vscap("evaluate", tmp_path / "run", tmp_path / "data", "--style", "Compound", "--json", "--no-meteor")
     assert json.loads(out)["Style delivered"] > 90 and json.loads(out)["Tag accuracy"] > 85
     _, out, _ = vscap("caption", tmp_path / "photos/test0.png", "--model", tmp_path / "run", "--tags")
     assert out.split("\t")[1:] == ["A red ball lies on the snow", "DET ADJ NOUN VERB ADP DET NOUN\n"]
+
+
+@pytest.mark.parametrize("family", [keras_vscap.VSLSTM, keras_vscap.CRUR, keras_vscap.VSCRUR])
+def test_what_is_trained_does_not_depend_on_the_tagger(backbone, tmp_path, monkeypatch, family):
+    write_picture_set(tmp_path, (("train", 4),), lambda colour, ground: [f"A {colour} ball is on the {ground}"])
+    keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
+    data = keras_vscap.CaptionDataset(tmp_path / "data")
+    monkeypatch.setattr(grammar, "load_parser", lambda: pytest.fail("It was not asked for."))
+    assert family.schema_of(data, family.Settings()) == data.schema
+    monkeypatch.setattr(grammar, "load_parser", lambda: None)
+    with pytest.raises(InputError, match=r"keras-vscap\[tagger\]"):
+        family.schema_of(data, family.Settings(styles=True))
+
+
+def test_two_clauses_say_no_content_word_twice():
+    model = toy_model(schema=toy_schema(max_length=6, styles=("compound", "long")))
+    batch = toy_batch(model.schema)
+    for style, repeats in (("Compound", False), ("long", True)):
+        found = model.decode(batch, DecodingOptions(style=style, min_length=6, n_best=3))
+        assert any(says_twice(each.text) for row in found for each in row) == repeats
 
 
 def own_styles(backbone, tmp_path):
@@ -83,11 +110,10 @@ def own_styles(backbone, tmp_path):
     return tmp_path / "data"
 
 
-def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path, monkeypatch, caplog):
+def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path, monkeypatch):
     monkeypatch.setattr(grammar, "load_parser", lambda: None)
     data = own_styles(backbone, tmp_path)
     keras_vscap.train(data, tmp_path / "run", model="vs-crur", region_size=16, attention_size=8, **TINY)
-    assert "keras-vscap[tagger]" in caplog.text
 
     model, photo = keras_vscap.load_model(tmp_path / "run"), [tmp_path / "photos/train0.png"]
     served = keras_vscap.load_model(model.export(tmp_path / "served").path)

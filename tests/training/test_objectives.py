@@ -6,6 +6,7 @@ import tensorflow as tf
 from keras_vscap import CiderD, SelfCritical
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.rules import never_emitted
 from keras_vscap.decoding.sampling import Choice, draw, roll_out
 from keras_vscap.text import END, FIRST_WORD, START
 from keras_vscap.training.objectives import StepInfo, cross_entropy
@@ -105,7 +106,26 @@ def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
             swaps.append(choice.words[row] != drawn[row, 0])
         return choice
 
-    assert roll_out(model, context, tf.zeros([4, 2], tf.int32), checked, PLAIN).swaps == np.sum(swaps) > 0
+    tokens, drawn = roll_out(model, context, tf.zeros([4, 2], tf.int32), checked, PLAIN)
+    assert np.sum(tokens != drawn) == np.sum(swaps) > 0
+
+
+@pytest.mark.parametrize("swapped", ["trained", "skipped", "rewarded", "fed"])
+def test_a_swapped_word_learns_what_its_setting_says(model, batch, cider, swapped):
+    objective = SelfCritical(cider, samples=4, gamma=0.1, temperature=1, swapped=swapped)
+    loss = objective(model, batch, StepInfo(False, 0, SEED))["loss"].total
+
+    context, reward_fn, styles = model.context(batch), cider.against(batch["captions"]), tf.zeros([4, 4], tf.int32)
+    fed, drawn = roll_out(model, context, styles, perturbing_sampler(model, context, reward_fn, 0.1, SEED), PLAIN)
+    scored = drawn if swapped == "fed" else fed
+    rewards = reward_fn(scored).numpy()[..., None]
+    advantages = rewards - (rewards.sum(axis=1, keepdims=True) - rewards) / 3
+    if_swapped = {"skipped": 0, "rewarded": np.maximum(advantages, 0)}.get(swapped, advantages)
+    forced = teacher_force(model, context, fed, styles)
+    chances = softmax(forced.unpack(forced.logits, fed).numpy() + never_emitted(10))
+    nll = -np.log(np.take_along_axis(chances, scored.numpy()[..., None], -1)[..., 0] + (fed.numpy() == 0))
+    assert np.any(fed != drawn)
+    assert float(loss) == pytest.approx((np.where(fed != drawn, if_swapped, advantages) * nll).sum(), abs=1e-3)
 
 
 def test_swaps_grow_rarer_with_gamma_until_sampling_is_plain(model, batch, cider):
@@ -114,7 +134,8 @@ def test_swaps_grow_rarer_with_gamma_until_sampling_is_plain(model, batch, cider
         roll_out(model, context, styles, perturbing_sampler(model, context, reward_fn, gamma, SEED), PLAIN)
         for gamma in (0.1, 0.9, 1e6)
     ]
-    assert rollouts[0].swaps > rollouts[1].swaps > rollouts[2].swaps == 0
+    swaps = [np.sum(tokens != drawn) for tokens, drawn in rollouts]
+    assert swaps[0] > swaps[1] > swaps[2] == 0
 
     def first_draw(current):
         return Choice(draw(current.logits, DRAWS, SEED, current.step)[:, 0])
