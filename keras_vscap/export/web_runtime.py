@@ -9,12 +9,12 @@ import subprocess
 import tarfile
 import tempfile
 import urllib.request
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
-from platformdirs import user_cache_path
-
+from keras_vscap.utils.cache import cache_folder
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import replacing
 
@@ -63,7 +63,7 @@ def package_files(package: Package) -> dict[str, bytes]:
 
 
 def _tarball(package: Package) -> bytes:
-    kept = user_cache_path("keras-vscap", ensure_exists=True) / f"litertjs-{package.name}-{VERSION}.tgz"
+    kept = cache_folder() / f"litertjs-{package.name}-{VERSION}.tgz"
     if kept.is_file() and package.matches(tarball := kept.read_bytes()):
         return tarball
     try:
@@ -76,8 +76,10 @@ def _tarball(package: Package) -> bytes:
         ) from error
     if not package.matches(tarball):
         raise InputError(f"The download of {package} does not have its makers' hash. Try again, or another registry.")
-    with replacing(kept) as draft:
-        draft.write_bytes(tarball)
+    with suppress(OSError):  # without a cache, the next export downloads again
+        kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' own models too
+        with replacing(kept) as draft:
+            draft.write_bytes(tarball)
     return tarball
 
 

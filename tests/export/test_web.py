@@ -13,13 +13,13 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from platformdirs import user_cache_path
 
 import keras_vscap
 from keras_vscap.decoding.options import UNSURE
 from keras_vscap.export import web, web_runtime
 from keras_vscap.export.web import Site
 from keras_vscap.runtime.model_file import EXAMPLE_PHOTO
+from keras_vscap.utils.cache import cache_folder
 from scripts.benchmarks.browser import QuietHandler, static_server
 from tests.browser import PHONE, chromium
 from tfrecords_tools.errors import InputError
@@ -107,10 +107,10 @@ def test_the_runtime_comes_from_the_users_registry_once_and_by_its_hash(site, tm
         monkeypatch.setenv("PATH", "")
     elif not shutil.which("npm"):
         pytest.skip("needs npm")
-    real = (user_cache_path("keras-vscap") / f"litertjs-{TARBALL}").read_bytes()
+    real = (cache_folder() / f"litertjs-{TARBALL}").read_bytes()
     hosted = tmp_path / "registry/@litertjs/wasm-utils/-" / TARBALL
     hosted.parent.mkdir(parents=True)
-    monkeypatch.setattr(web_runtime, "user_cache_path", lambda *_, **__: tmp_path)
+    monkeypatch.setenv("VSCAP_CACHE", str(tmp_path))
     monkeypatch.setenv("npm_config_cache", str(tmp_path / "npm"))
 
     class Registry(QuietHandler):
@@ -164,6 +164,7 @@ def page(browser):
 def test_a_visit(site, photos, native, page, expect):
     requested, hostile = [], "<img src=x onerror=alert(1)>" + "long" * 40 + ".png"
     page.context.on("request", lambda request: requested.append(request.url.removeprefix("blob:")))
+    page.on("filechooser", lambda chooser: chooser.set_files(photos[0]))  # early, since it takes effect with a delay
     with static_server(site.parents[1]) as address:
         page.goto(f"{address}/{FOLDER}")
         expect(page.get_by_role("status")).to_contain_text("Ready")
@@ -171,9 +172,8 @@ def test_a_visit(site, photos, native, page, expect):
         assert page.locator("input[type=file]").count() == 1 and page.text_content("#caption") == ""
 
         page.keyboard.press("Tab")
-        with page.expect_file_chooser() as chooser:
-            page.keyboard.press("Enter")
-        chooser.value.set_files(photos[0])
+        expect(page.get_by_label("Choose photos")).to_be_focused()
+        page.keyboard.press("Enter")
         expect(page.locator("#caption")).to_have_text(native[0].text)
         shown = re.fullmatch(r"(\d+)% confidence", page.text_content("#confidence"))
         assert int(shown[1]) == pytest.approx(100 * native[0].confidence, abs=2)
