@@ -16,6 +16,7 @@ make_model() {
 
 make_model default siglip2-base
 make_model mobile dinov2-small
+[ "$out" != saved_models ] || python -m scripts.convert_shipped
 vscap export "$out/mobile.keras" --format tflite --quantize int8 --out runs/shipped/mobile.tflite --overwrite
 
 vscap evaluate "$out/default.keras" data/shipped-siglip2-base --intervals --diversity "${score[@]}"

@@ -24,9 +24,8 @@ def _common_lengths(caption: Sequence[str], references: Sequence[Sequence[str]])
     lengths = []
     for reference in references:
         row = all_places  # a bit is cleared where the subsequence grows
-        for word in reference:
-            if word in places:
-                matches = row & places[word]
-                row = (row + matches) | (row - matches)
+        for own_places in filter(None, map(places.get, reference)):
+            matches = row & own_places
+            row = (row + matches) | (row - matches)
         lengths.append((~row & all_places).bit_count())
     return lengths

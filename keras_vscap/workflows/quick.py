@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 SEARCHING_FAMILIES = ("VSLSTM", "CRUR", "VSCRUR")  # those whose decoders are known to convert
 MAX_THREADS = 8  # each has its own copy of the weights
 PHOTOS_AHEAD = 256
+KEPT_DECODERS = 4  # in memory, for a program that changes its options
 
 Decode: TypeAlias = Callable[[Mapping[str, np.ndarray]], list[list[Candidate]]]
 
@@ -59,7 +60,7 @@ class QuickCaptioner(PhotoCaptioner):
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is not a keras-vscap model, or it is damaged.") from error
         self._checksum = checksum_of(path)
-        self._decoders: dict[DecodingOptions, Decode] = {}
+        self._decoder = lru_cache(KEPT_DECODERS)(self._open_decoder)
 
     @property
     def suits_int8(self) -> bool:
@@ -80,9 +81,7 @@ class QuickCaptioner(PhotoCaptioner):
         chosen = DecodingOptions.of(options)
         if not len(photos):
             return
-        if chosen not in self._decoders:
-            self._decoders[chosen] = self._decoder(chosen)
-        decode, encode = self._decoders[chosen], self._encode
+        decode, encode = self._decoder(chosen), self._encode
 
         def caption(photo: Photo) -> list[Candidate] | InputError:
             try:
@@ -97,7 +96,8 @@ class QuickCaptioner(PhotoCaptioner):
 
     def caption_split(self, manifest: Manifest, split: str, **options: object) -> dict[str, str]:
         """From the photos, since a split's stored features are not exactly those that `caption` sees."""
-        if EncoderDescription.from_config(manifest.encoder).with_tuning("").identity != self._untuned_identity:
+        stored = EncoderDescription.from_config(manifest.encoder)
+        if stored.with_tuning("").identity != self.encoder.with_tuning("").identity:
             manifest.check_features(self.encoder.get_config())
         if _has_photos(manifest, split):
             return super().caption_split(manifest, split, **options)
@@ -123,15 +123,11 @@ class QuickCaptioner(PhotoCaptioner):
 
         return convert_encoder(self.keras_model.image_encoder(self._backbone))
 
-    @property
-    def _untuned_identity(self) -> str:
-        return self.encoder.with_tuning("").identity
-
     @cached_property
     def _encode(self) -> Interpreters:
         return Interpreters(converted("encoder", self.encoder.identity, self.convert_encoder))
 
-    def _decoder(self, options: DecodingOptions) -> Decode:
+    def _open_decoder(self, options: DecodingOptions) -> Decode:
         if options.sample or self.tags or self._family not in SEARCHING_FAMILIES:
             return self._keras_decoder(options)
         key = self.decoder_key(options)
