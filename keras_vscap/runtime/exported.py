@@ -10,7 +10,7 @@ import numpy as np
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.runtime.base import PhotoCaptioner
 from keras_vscap.text import as_text
-from tfrecords_tools.errors import InputError
+from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.photos import Photo, load_photo
 
@@ -87,7 +87,8 @@ class ExportedCaptioner(PhotoCaptioner):
         fixed, asked = DecodingOptions.among(self.description["decoding"]), DecodingOptions.of(options)
         for name in options:
             if (value := getattr(fixed, name)) != getattr(asked, name):
-                shown = f"no {name}" if value in ((), "") else f"{name}={value}"
+                value = some_of(value) if isinstance(value, tuple) else value
+                shown = f"no {name}" if value == "" else f"{name}={value}"
                 raise InputError(f"{self.source} was exported with {shown}. Export it again to change that.")
 
 
