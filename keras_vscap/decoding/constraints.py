@@ -56,8 +56,7 @@ class Machine(NamedTuple):
 def compile_machine(vocabulary: Vocabulary, ban: tuple[str, ...], include: tuple[str, ...], prefix: str) -> Machine:
     opening, included = _spell(vocabulary, prefix, _not_said_by_others(include, prefix))
     matcher = _Matcher(ban, [phrase.text for phrase in included])
-    kinds, columns, costs, lengthens = _kinds_of_moves(vocabulary, included, matcher)
-    next_nodes = np.stack(columns, axis=1)
+    kinds, next_nodes, costs, lengthens = _kinds_of_moves(vocabulary, included, matcher)
 
     # What the user typed ends in a whole word. So it leads to a copy of its node, where no move may lengthen it.
     originals = list(range(len(next_nodes)))
@@ -113,7 +112,7 @@ class _Matcher:
 
 def _kinds_of_moves(
     vocabulary: Vocabulary, included: list[Spelled], matcher: _Matcher
-) -> tuple[np.ndarray, list[np.ndarray], np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each move's kind. Then, by kind: its next nodes, its cost, and whether it lengthens the word before it."""
     never = (np.full_like(matcher.said, DEAD).tobytes(), 1, False)
 
@@ -129,8 +128,8 @@ def _kinds_of_moves(
     effects = [*different, *(effect(phrase.text, phrase.cost) for phrase in included)]
     kinds += range(len(different), len(effects))
     columns, costs, lengthens = zip(*effects, strict=True)
-    columns = [np.frombuffer(column, np.int32) for column in columns]
-    return np.array(kinds, np.int32), columns, np.array(costs, np.int32), np.array(lengthens)
+    next_nodes = np.stack([np.frombuffer(column, np.int32) for column in columns], axis=1)
+    return np.array(kinds, np.int32), next_nodes, np.array(costs, np.int32), np.array(lengthens)
 
 
 def _costs_to_end(next_nodes: np.ndarray, costs: np.ndarray, said: np.ndarray, count: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The demo's controls, and what they do."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,8 +54,10 @@ class Page:
             view.clear(self.forget, None, [*photo, attributes], trigger_mode="multiple", **usual)
             seen = view.upload(self.look, None, photo, trigger_mode="multiple", **usual)
             inputs = [explainer, style, raised, suppressed, strength, ban, include, prefix]
-            typed = [event for box in (ban, include, prefix) for event in (box.submit, box.blur)]  # not half a word
-            for change in (seen.then, style.change, raised.change, suppressed.change, strength.change, *typed):
+            changes: list[Callable[..., object]] = [seen.then]
+            changes += [control.change for control in (style, raised, suppressed, strength)]
+            changes += [event for box in (ban, include, prefix) for event in (box.submit, box.blur)]  # not half a word
+            for change in changes:
                 change(self.describe, inputs, results, trigger_mode="always_last", **usual)
 
     def forget(self) -> tuple[object, ...]:
