@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -37,9 +38,9 @@ class AttributeDetector(keras.Layer):
             self.normalize = region_normalization(self, feature_size)
         else:
             self.normalize = Standardization(feature_size, dtype="float32", name="standardization")
-        zeros = {"bias": True, "kernel_initializer": "zeros"}
-        self.evidence = linear(self, feature_size, word_count, name="evidence", **zeros)
-        self.whole = None if alike else linear(self, feature_size, word_count, name="whole_photo_evidence", **zeros)
+        head = partial(linear, self, feature_size, word_count, bias=True, kernel_initializer="zeros")
+        self.evidence = head(name="evidence")
+        self.whole = None if alike else head(name="whole_photo_evidence")
         self.built = True
 
     def call(self, regions: tf.Tensor, present: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import Memory, Notes, Projected, Rows, SplitCell, State, Step
@@ -42,7 +43,7 @@ class _Members(SplitCell):
 class Ensemble(FeatureCaptioner):
     """A decoder with no weights of its own. Members may be of different families, and each has its own detector."""
 
-    hinted_ids = None
+    hinted_ids: np.ndarray | None = None
 
     def __init__(self, members: Sequence[object], names: Sequence[object]) -> None:
         self._members = list(map(_member, members, names))

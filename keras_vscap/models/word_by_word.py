@@ -101,8 +101,11 @@ class WordByWordCaptioner(Captioner):
         return self.drop_embedding(vectors, training=training)
 
     def look_up(self, table: keras.Variable, ids: tf.Tensor) -> tf.Tensor:
-        """A plain gather: Keras's own adds checks that an export would have to run at every step."""
-        return tf.cast(tf.gather(table.value, ids), self.compute_dtype)
+        """A plain gather: Keras's own adds checks that an export would have to run at every step.
+
+        It reads a tensor, since a variable that was once gathered from is copied at each later reading.
+        """
+        return tf.cast(tf.gather(tf.convert_to_tensor(table.value), ids), self.compute_dtype)
 
     def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         return tf.cast(self.to_words(self.drop_output(outputs, training=training)), tf.float32)
