@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 CURE = "Give one sentence on each line, and nothing else."
 HEADER = re.compile("|".join(USUAL_NAMES["caption"]))
+NUMBERED = re.compile(r"\d+[,;|.)](?!\d)")
 SAMPLE_LINES = 200
 
 
@@ -45,6 +46,11 @@ def _rows(text: str) -> list[Row]:
     sample = [" ".join(row.cells) for row in rows[:SAMPLE_LINES]]
     if sum(any(map(names_photo, re.split(r'[\s,;|"]', line))) for line in sample) > len(sample) / 2:
         raise InputError(f"its lines name photos. {CURE} For captioned photos, use --images.")
+    names = re.split("[,;|]", sample[0]) if sample else []
+    if len(names) > 1 and any(HEADER.fullmatch(plain(name)) for name in names):
+        raise InputError(f"its first line names several columns. {CURE}")
+    if sum(bool(NUMBERED.match(line)) for line in sample) > len(sample) / 2:
+        raise InputError(f"its lines are numbered. {CURE}")
     return rows
 
 
