@@ -12,7 +12,8 @@ _SPACED_WORD = rf"{_NUMBER}|{_LETTERS}(?:['’\-\x{{200c}}\x{{200d}}]{_LETTERS})
 _CHARACTER = r"[^\s\p{Z}\p{C}\p{P}](?:[\p{M}\x{1f3fb}-\x{1f3ff}]|\x{200d}\p{S})*"  # whole emoji too
 _WORD = rf"{_SPACED_WORD}|{_CHARACTER}|[&%#@]"
 _OUTER_SIGNS = r"(?:(?:^| )[^\P{P}&%#@]+|[^\P{P}&%#@]+(?: |$)|[，。、！？]| )+"  # those inside a word stay
-_BREAKS = r"[\x00\t-\r \x{85}\x{2028}\x{2029}]+"
+_BREAK = r"\x00\t-\r\x{85}\x{2028}\x{2029}"
+_BREAKS = rf"[ {_BREAK}]{{2,}}|[{_BREAK}]"  # replacing each lone space with itself would take most of the time
 
 
 def tidy(captions: tf.Tensor, *, punctuation: bool = True, pretokenized: bool = False) -> tf.Tensor:

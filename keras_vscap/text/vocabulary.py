@@ -25,6 +25,7 @@ MAX_LENGTH, MAX_TOKENS = 256, 1024  # of a caption, in words and in tokens
 OUTSIDE_IDS = 2**30
 OPENING = "\u0100"  # marks a caption's start, among bytes that stand as Latin-1
 CAPTIONS_AT_ONCE = 50_000
+LONGEST_CAPTIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Vocabulary:
         if not any(character.isalnum() for text in counts.counts for character in text):
             raise InputError("No word occurs in the training captions.")
         unlimited = cls(tokens, MAX_TOKENS, 0, counts.closing, settings.punctuation, counts.pretokenized)
-        parts = (captions[first : first + CAPTIONS_AT_ONCE] for first in range(0, len(captions), CAPTIONS_AT_ONCE))
+        measured = captions if settings.max_length else _longest(captions)  # a given limit may cut any of them
+        parts = (measured[first : first + CAPTIONS_AT_ONCE] for first in range(0, len(measured), CAPTIONS_AT_ONCE))
         lengths = [
             [tf.reduce_sum(unlimited.word_starts(ids), axis=1), ids.row_lengths() - 1]
             for ids in map(unlimited.encode, parts)
@@ -68,7 +70,7 @@ class Vocabulary:
         max_length = settings.max_length or min(int(words.max()), MAX_LENGTH)
         max_tokens = max(max_length, min(int(sizes.max()), MAX_TOKENS))
         if cut := int(((words > max_length) | (sizes > max_tokens)).sum()):
-            logger.warning("%d of %d captions are cut to max_length=%d words.", cut, len(words), max_length)
+            logger.warning("%d of %d captions are cut to max_length=%d words.", cut, len(captions), max_length)
         return replace(unlimited, max_length=max_length, spare_tokens=max_tokens - max_length)
 
     @classmethod
@@ -109,16 +111,19 @@ class Vocabulary:
 
     def word_starts(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
         """1 for each token of [captions, length] that starts a word. A caption's first always does."""
-        starts = tf.gather(self.starts_word, known(ids, len(self)))
+        starts = tf.ragged.map_flat_values(lambda flat: tf.gather(self.starts_word, known(flat, len(self))), ids)
         return tf.concat([tf.cast(ids[:, :1] >= UNKNOWN, tf.int32), starts[:, 1:]], axis=1)
 
     def encode(self, captions: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
         """Ids with the end token, which a caption that was cut short does not get."""
         texts = tf.convert_to_tensor(captions, tf.string)
         ids = self._longest_matches(texts) if self.is_lossless else self._whole_words(texts)
-        words = tf.ragged.map_flat_values(tf.cumsum, starts := self.word_starts(ids))
-        words -= tf.cumsum(tf.reduce_sum(starts, axis=1), exclusive=True)[:, None]
-        kept = tf.ragged.boolean_mask(ids, words <= self.max_length)[:, : self.max_tokens]
+        # On flat values, since ragged broadcasting is slow both to trace and to run.
+        firsts = tf.gather(ids.row_starts(), ids.value_rowids())
+        starts = tf.cumsum(tf.gather(self.starts_word, known(ids.values, len(self))))
+        words = 1 + starts - tf.gather(starts, firsts)  # a caption's first token always starts a word
+        places = tf.range(tf.size(firsts, tf.int64)) - firsts
+        kept = tf.ragged.boolean_mask(ids, ids.with_values((words <= self.max_length) & (places < self.max_tokens)))
         return _append(kept, END, where=kept.row_lengths() == ids.row_lengths())
 
     def encode_groups(self, captions: tf.RaggedTensor) -> tf.Tensor:
@@ -174,7 +179,8 @@ class Vocabulary:
         chunks = tf.strings.split(tf.strings.regex_replace(latin, " ", "\n "), "\n")
         different, places = tf.unique(chunks.values)
         ids = chunks.with_values(tf.gather(self._matcher.tokenize(different), places)).merge_dims(1, 2)
-        ids = tf.cast(tf.ragged.boolean_mask(ids, ids != PAD), tf.int32)  # an empty caption matches nothing
+        # An empty caption matches nothing.
+        ids = tf.cast(tf.ragged.boolean_mask(ids, ids.with_values(ids.values != PAD)), tf.int32)
         is_unclosed = (open_ended == texts) & bool(self.closing)
         return _append(ids, FIRST_WORD + self.tokens.index(NO_CLOSING), where=is_unclosed)
 
@@ -220,6 +226,15 @@ def known(ids: tf.Tensor, size: int) -> tf.Tensor:
     return tf.where(ids < size, ids, UNKNOWN)
 
 
+def _longest(captions: Sequence[str]) -> list[str]:
+    """Those with the most bytes, and those with the most spaces."""
+    sizes = [[len(caption.encode()) for caption in captions], [caption.count(" ") for caption in captions]]
+    return [captions[number] for number in np.unique(np.argsort(sizes)[:, -LONGEST_CAPTIONS:])]
+
+
 def _append(ids: tf.RaggedTensor, token: int, where: tf.Tensor) -> tf.RaggedTensor:
     counts = tf.cast(where, tf.int64)
-    return tf.concat([ids, tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(counts)], token), counts)], axis=1)
+    places = tf.range(tf.size(ids.values, tf.int64)) + tf.gather(tf.cumsum(counts, exclusive=True), ids.value_rowids())
+    filled = tf.fill([tf.size(places, tf.int64) + tf.reduce_sum(counts)], token)
+    values = tf.tensor_scatter_nd_update(filled, places[:, None], ids.values)
+    return tf.RaggedTensor.from_row_lengths(values, ids.row_lengths() + counts, validate=False)

@@ -44,9 +44,12 @@ class WordCounts:
         chunks = tf.strings.split(tidy, " ")
         counts: Counter[str] = Counter()
         firsts: Counter[str] = Counter()
-        for place, unit, count in _units(chunks[:, 1:].values):
+        different, numbers, totals = tf.unique_with_counts(chunks.values)
+        first_numbers = tf.gather(numbers, chunks.row_starts())  # even a blank caption has a chunk
+        opening = np.bincount(first_numbers, minlength=len(totals))
+        for place, unit, count in _units(different, totals.numpy() - opening):
             counts[unit if place else f" {unit}"] += count
-        for place, unit, count in _units(chunks[:, :1].values):
+        for place, unit, count in _units(different, opening):
             (counts if place else firsts)[unit] += count
 
         capitalizes = sum(count for unit, count in firsts.items() if unit[0].isupper()) > len(captions) / 2
@@ -98,8 +101,8 @@ def distinct(tokens: Sequence[Token]) -> tuple[Token, ...]:
     return tuple(token for token in tokens if token.text not in first and first.setdefault(token.text, token))
 
 
-def _units(chunks: tf.Tensor) -> Iterator[tuple[int, str, int]]:
+def _units(chunks: tf.Tensor, counts: np.ndarray) -> Iterator[tuple[int, str, int]]:
     """The words and signs of text between spaces: each with its place there, and how often that text comes."""
-    different, _, counts = tf.unique_with_counts(chunks)
-    for units, count in zip(tokenizer.split(different).to_list(), counts.numpy().tolist(), strict=True):
+    used = np.flatnonzero(counts)
+    for units, count in zip(tokenizer.split(tf.gather(chunks, used)).to_list(), counts[used].tolist(), strict=True):
         yield from ((place, unit.decode(), count) for place, unit in enumerate(units))
