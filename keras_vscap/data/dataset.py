@@ -1,6 +1,7 @@
 """Prepared data sets, as batches for `model.fit`."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, partial, reduce
@@ -12,7 +13,7 @@ import tensorflow as tf
 from keras_vscap.data.labels import Labels
 from keras_vscap.data.mixing import Paths, Source, leading, open_sources, plan_epoch, report_leaks, take_turns
 from keras_vscap.data.schema import Schema, digest
-from keras_vscap.text import PAD
+from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary, known
 from keras_vscap.text.word_counts import WordCounts
 from keras_vscap.vision.tuning import TunedWeights
@@ -25,6 +26,7 @@ from tfrecords_tools.pipeline import WHOLE, Batch, Part, read_batches
 
 BATCH_SIZE = 32
 IMAGES_AT_ONCE = 1024
+SAMPLED_CAPTIONS = 20_000
 
 
 class CaptionDataset:
@@ -169,13 +171,13 @@ class CaptionDataset:
         Each comes from one folder, and one of sentences has at least twice `batch_size`.
         With `part`, it is one worker's share of the images.
         """
-        schema, vocabulary = self._labelled or self.schema, self.schema.vocabulary
+        with tf.init_scope():  # these are worked out eagerly, even where this is called inside another pipeline
+            schema, vocabulary = self._labelled or self.schema, self.schema.vocabulary
+            read_labels = self.labels(split).reader(schema) if schema.styles or schema.tags else None
         suited = [
             each.photo_fingerprint if self.reads_photos else each.fingerprint
             for each in (schema, Schema(schema.encoder, vocabulary))
         ]
-        with tf.init_scope():  # labels are worked out eagerly, even where this is called inside another pipeline
-            read_labels = self.labels(split).reader(schema) if schema.styles or schema.tags else None
 
         def finish(source: Source, batch: Batch) -> Batch:
             kept = {name: batch[name] for name in ("image", "regions", "boxes", "mask")}
@@ -204,30 +206,31 @@ class CaptionDataset:
 
     def reference_ids(self, split: str = "train") -> tf.data.Dataset:
         """Each image's captions once, as ids of words. A reward counts its n-grams in these."""
-        return self._encoded(split).map(tf.autograph.experimental.do_not_convert(self.schema.vocabulary.words))
+        vocabulary, counts = self.schema.vocabulary, [len(entry.captions) for entry in self._entries(split)]
+        by_image = tf.RaggedTensor.from_row_lengths(tf.constant(self.captions(split), tf.string), counts)
+
+        @tf.autograph.experimental.do_not_convert
+        def encode(first: tf.Tensor) -> tf.Tensor:
+            return vocabulary.words(vocabulary.encode_groups(by_image[first : first + IMAGES_AT_ONCE]))
+
+        return tf.data.Dataset.range(0, len(counts), IMAGES_AT_ONCE).map(encode, num_parallel_calls=2)
 
     def token_counts(self) -> np.ndarray:
-        """How often the training captions have each id."""
-        size = len(self.schema.vocabulary)
-        used = (np.asarray(known(ids, size)[ids != PAD]) for ids in self._encoded("train"))
-        return np.sum([np.bincount(ids, minlength=size) for ids in used], axis=0)
+        """How often the training captions have each id. In a large set, all but whole words go by a sample."""
+        vocabulary, captions = self.schema.vocabulary, self.captions("train")
+        stride = math.ceil(len(captions) / SAMPLED_CAPTIONS)
+        sample = known(vocabulary.encode(captions[::stride]).values, len(vocabulary))
+        counts = stride * np.bincount(sample, minlength=len(vocabulary))
+        for number, token in enumerate(vocabulary.tokens, FIRST_WORD):
+            if stride > 1 and token.is_word and not token.joins_previous:
+                counts[number] = self.word_counts.counts[token.text]
+        return counts
 
     def _sources_of(self, split: str) -> list[Source]:
         return self.sources if split == "train" else [self._leader]
 
     def _entries(self, split: str) -> list[Entry]:
         return [entry for source in self._sources_of(split) for entry in source.entries(split)]
-
-    def _encoded(self, split: str) -> tf.data.Dataset:
-        counts = [len(entry.captions) for entry in self._entries(split)]
-        by_image = tf.RaggedTensor.from_row_lengths(self.captions(split), counts)
-        vocabulary = self.schema.vocabulary  # it cannot be learnt inside the pipeline
-
-        @tf.autograph.experimental.do_not_convert
-        def encode(first: tf.Tensor) -> tf.Tensor:
-            return vocabulary.encode_groups(by_image[first : first + IMAGES_AT_ONCE])
-
-        return tf.data.Dataset.range(0, len(counts), IMAGES_AT_ONCE).map(encode, num_parallel_calls=2)
 
     def _find_photos(self) -> dict[Source, dict[str, PathLike]]:
         return {source: _photo_paths(source) for source in self.sources}

@@ -73,11 +73,15 @@ class Labels:
         return replace(schema, word_tags=schema.word_tags + tags[len(schema.word_tags) :])
 
     def _usual_tags(self) -> tuple[int, ...]:
-        pairs = Counter(pair for _, ids, tags in self._tagged() for pair in zip(ids, tags, strict=False))
+        pairs = Counter(pair for _, ids, tags in self._tagged for pair in zip(ids, tags, strict=False))
         usual = {token: tag for (token, tag), _ in reversed(pairs.most_common())}
         return tuple(usual.get(token, 0) for token in range(len(self._vocabulary)))
 
-    def _tagged(self) -> Iterator[tuple[str, list[int], list[int]]]:
+    @cached_property
+    def _tagged(self) -> list[tuple[str, list[int], list[int]]]:
+        return list(self._tag())
+
+    def _tag(self) -> Iterator[tuple[str, list[int], list[int]]]:
         """Each parsed caption, its tokens, and each one's tag, which is its word's. The end token is left out."""
         if not self.grammar:
             return
@@ -103,7 +107,7 @@ class Labels:
         grammar = parsed or Grammar({}, {})
         style_ids = _table({style: number for number, style in enumerate(schema.styles, 1)}, 0)
         style_of = _table({text: parse.style for text, parse in grammar.parses.items()}, "")
-        tags_of = _table({text: bytes(tags) for text, _, tags in self._tagged()} if schema.tags else {}, b"")
+        tags_of = _table({text: bytes(tags) for text, _, tags in self._tagged} if schema.tags else {}, b"")
         derived_of = _table(grammar.derived if has_parsed_styles and self._split == "train" else {}, "")
 
         def read(batch: Batch) -> Batch:

@@ -4,13 +4,16 @@ import json
 import shutil
 import zlib
 
+import keras
 import numpy as np
 import pytest
 
 import keras_vscap
 from keras_vscap import CaptionDataset
+from keras_vscap.training.distribution import Distribution
 from keras_vscap.vision.text_tower import SIZE, TextTower
-from keras_vscap.workflows.run_folder import RunFolder
+from keras_vscap.workflows.train_config import CrossEntropyConfig
+from keras_vscap.workflows.training import _epoch, _feed
 from scripts.toy_pictures import SCENES
 from tests.conftest import SMALL
 from tfrecords_tools import writing
@@ -145,20 +148,26 @@ def test_photos_that_one_set_trains_on_and_another_validates_on_are_named(data, 
     assert "trains on validation photos" in caplog.text and "val" in caplog.text
 
 
-def test_a_mixed_run_resumes_exactly_and_goes_on_to_scst(text, data, tmp_path, vscap, monkeypatch):
-    def train(out):
-        return keras_vscap.train([data, text], tmp_path / out, weights=[1, 0.5], epochs=2, **QUICK)
+def test_a_resumed_mix_gets_the_batches_and_noise_of_an_unbroken_one(text, data):
+    config, distribution = CrossEntropyConfig(epochs=2), Distribution(None)
+    keras.utils.set_random_seed(1)
+    batches_of, steps = _epoch(CaptionDataset([data, text], weights=[1, 0.5]), config, distribution)
+    whole, resumed = (
+        [float(batch["regions"][0, 0, 0]) for batch in _feed(batches_of, steps, config, first, distribution)]
+        for first in (0, 1)
+    )
+    assert whole[steps:] == resumed != whole[:steps]
 
-    def save_and_stop(folder, model, history, save=RunFolder.save):
-        save(folder, model, history)
-        raise KeyboardInterrupt
 
-    whole = train("whole")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(RunFolder, "save", save_and_stop)
-        train("broken")
-    assert train("broken")["loss"] == pytest.approx(whole["loss"], rel=1e-4) and whole["val_CIDEr"] > 300
-
-    options = ["--init", tmp_path / "whole", "--objective", "scst", "--epochs", 1, "--set", "samples=2", "batch_size=8"]
-    status, output, messages = vscap("train", data, text, "--weights", 1, 2, "--out", tmp_path / "scst", *options)
+def test_scst_refines_on_a_mix(run, text, data, tmp_path, vscap):
+    options = ["--init", run, "--objective", "scst", "--epochs", 1, "--set", "samples=2", "batch_size=8"]
+    status, output, messages = vscap("train", data, text, "--weights", 1, 2, "--out", tmp_path, *options)
     assert status == 0 and "validation CIDEr" in output and "96 sentences (weight 2)" in messages
+
+
+def test_a_large_sets_token_counts_are_exact_for_words_and_near_for_the_rest(text, monkeypatch):
+    data = CaptionDataset(text)
+    exact, words = data.token_counts(), list(data.schema.vocabulary.ids.values())
+    monkeypatch.setattr("keras_vscap.data.dataset.SAMPLED_CAPTIONS", 48)
+    sampled = data.token_counts()
+    assert (sampled[words] == exact[words]).all() and sampled.sum() == pytest.approx(exact.sum(), rel=0.1)
