@@ -19,6 +19,7 @@ nav:
   - Training:
       - docs/training.md
       - docs/few-photos.md
+      - docs/sentences.md
       - docs/scaling.md
       - docs/clusters.md
   - Using a model:
