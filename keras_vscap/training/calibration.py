@@ -29,6 +29,7 @@ MIN_PHOTOS, MIN_SCORED = 5, 20
 
 RANK, FOLDS = 128, 5
 EDGE = 3.5  # standard deviations above the mean, in the logarithm of held-out photos' squared distances
+EDGE_GROWTH = 0.18  # with the logarithm of the photos' count: a rougher fit sets others less far apart
 LEAST_DEVIATION = 0.3  # which few photos would underestimate
 LEAST_VARIANCE = 0.2  # of the vectors' mean square: an int8 backbone moves charts further than they differ
 COVERED = 0.98  # with this share of its photos familiar already, a data set needs no domain of its own
@@ -117,7 +118,8 @@ def with_domain(calibration: Calibration, vectors: np.ndarray) -> Calibration:
     folds = np.array_split(np.arange(len(vectors)), FOLDS)
     distances = [_gaussian(np.delete(vectors, fold, axis=0)).squared_distances(vectors[fold]) for fold in folds]
     logs = np.log(np.concatenate(distances))
-    edge = np.exp(logs.mean() + EDGE * max(logs.std(), LEAST_DEVIATION))
+    deviations = EDGE + EDGE_GROWTH * np.log(min(1, len(vectors) / STORED_PHOTOS))
+    edge = np.exp(logs.mean() + deviations * max(logs.std(), LEAST_DEVIATION))
     domain = _gaussian(vectors)
     return replace(calibration, domains=(*calibration.domains, replace(domain, scale=float(domain.scale / edge))))
 

@@ -116,7 +116,7 @@ def test_a_real_backbone_tells_photos_from_charts_until_it_has_learnt_charts(sha
     photos, model = sorted((shared / "coco-sample").rglob("*.jpg")), keras_vscap.load_model("mobile")
     (charts,) = generate({"bars": TUNING["bar chart"]}, 9).values()
     tried, model.calibration = [photos[-1], charts[-1], np.zeros((224, 224, 3), np.uint8)], Calibration()
-    model.calibrate(pairs(photos[:32], "A photo."))
+    model.calibrate(pairs(photos[:64], "A photo."))
     assert list(confidences(model, tried) < UNSURE) == [False, True, True]
     model.calibrate(pairs(charts[:8], "A chart."))
     assert list(confidences(model, tried) < UNSURE) == [False, False, True]
