@@ -12,7 +12,7 @@ import tensorflow as tf
 from keras_vscap.decoding.contract import Features
 from keras_vscap.layers.pooling import masked_mean
 from keras_vscap.text import FIRST_WORD
-from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.text.vocabulary import Vocabulary, known
 
 LEAST_CHANCE = 1e-3  # of a word, so that one which the detector misses does not outweigh all the others
 STEEPNESS = 12.0  # familiarity falls from 0.9 to 0.1 as the squared distance grows by 44%
@@ -109,7 +109,7 @@ def word_support(attributes: tf.Tensor, words: Sequence[str], vocabulary: Vocabu
     """
     places = {word: place for place, word in enumerate(words)}
     by_token = [-1] * FIRST_WORD + [places.get(token.key, -1) if token.is_word else -1 for token in vocabulary.tokens]
-    columns = tf.gather(np.array(by_token, np.int32), tokens)
+    columns = tf.gather(np.array(by_token, np.int32), known(tokens, len(vocabulary)))
     counted = tf.cast(columns >= 0, tf.float32)
     rows = tf.range(keras.ops.shape(attributes)[0])[:, None, None]
     chances = tf.gather(tf.reshape(attributes, [-1]), tf.maximum(columns, 0) + len(words) * rows)

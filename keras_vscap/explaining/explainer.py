@@ -14,7 +14,6 @@ from keras_vscap.models.captioner import Captioner
 from keras_vscap.models.ensemble import Ensemble
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.text.vocabulary import known
 from keras_vscap.vision.regions import most_attended
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, as_path
@@ -89,6 +88,5 @@ class Explainer:
 
     def _confidence(self, caption: str) -> float:
         """By what was detected, so that an edit cannot vouch for its own word."""
-        vocabulary = self.model.schema.vocabulary
-        tokens = known(vocabulary.encode([caption]).to_tensor(), len(vocabulary))
+        tokens = self.model.schema.vocabulary.encode([caption]).to_tensor()
         return float(self.model.confidence(self.features, tokens[None])[0, 0])

@@ -4,7 +4,7 @@ import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import keras
 import numpy as np
@@ -21,7 +21,7 @@ from tfrecords_tools.pipeline import Batch, Part, read_batches
 
 logger = logging.getLogger(__name__)
 
-Source = CaptionDataset | tf.data.Dataset
+Source: TypeAlias = CaptionDataset | tf.data.Dataset
 
 STORED_PHOTOS, COSTLY_PHOTOS = 2000, 500  # the most that are read, and that are encoded or captioned
 PARTS = 10
@@ -74,7 +74,7 @@ def calibrated(model: keras.Model, sets: Sequence[Source], validation_data: Sour
 
 
 def sample(model: keras.Model, data: Source, split: str) -> list[Batch]:
-    """The features and captions of some of a split's photos. A sentence that stands in for a photo has no grid."""
+    """The features and captions of some of a split's photos."""
     if isinstance(data, CaptionDataset):
         data = CaptionDataset.for_schema(data.manifest.folder, model.schema)
         most = STORED_PHOTOS if split == "train" and not data.reads_photos else COSTLY_PHOTOS
@@ -85,8 +85,7 @@ def sample(model: keras.Model, data: Source, split: str) -> list[Batch]:
         raise InputError("calibrate takes a CaptionDataset, or a tf.data.Dataset of (pixels, captions).")
     kept: list[Batch] = []
     for batch in map(model.with_features, batches):
-        is_photo = tf.reduce_any(batch["mask"][:, 1:], axis=1) | (model.schema.encoder.grid is None)
-        if len(rows := np.flatnonzero(is_photo & (batch["captions"].row_lengths() > 0))):
+        if len(rows := np.flatnonzero(batch["captions"].row_lengths())):
             kept.append({name: tf.gather(batch[name], rows) for name in ("regions", "mask", "captions")})
         if _count(kept) >= most:
             break
@@ -154,9 +153,10 @@ def _gaussian(vectors: np.ndarray) -> Domain:
 
 
 def _unmixed(data: Source) -> list[Source]:
-    return (
-        [CaptionDataset(each.manifest.folder) for each in data.sources] if isinstance(data, CaptionDataset) else [data]
-    )
+    """Sentences are left out: their vectors are not those of real photos, and they have no other references."""
+    if not isinstance(data, CaptionDataset):
+        return [data]
+    return [CaptionDataset(each.manifest.folder) for each in data.sources if not each.manifest.is_text]
 
 
 def _all_along(data: CaptionDataset, split: str, most: int) -> Iterator[Batch]:

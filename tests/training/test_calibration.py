@@ -86,7 +86,7 @@ def test_support_is_the_mean_over_the_words_that_the_detector_knows():
     features = {"attributes": tf.constant([[0.5, 0.1], [0.9, 0.2]])}
     first, second, other = FIRST_WORD + np.arange(3)
     tokens = tf.constant(
-        [[[first, other, second, END], [other, END, PAD, PAD]], [[second, END, PAD, PAD]] * 2], "int32"
+        [[[first, other, second, END], [other, 2**30, END, PAD]], [[second, END, PAD, PAD]] * 2], "int32"
     )
     expected = np.log([[(0.5 * 0.1) ** 0.5, 0.001], [0.2, 0.2]])
     np.testing.assert_allclose(toy.support(features, tokens), expected, atol=0.01)

@@ -10,6 +10,7 @@ import pytest
 
 import keras_vscap
 from keras_vscap import CaptionDataset
+from keras_vscap.decoding.options import UNSURE
 from keras_vscap.training.distribution import Distribution
 from keras_vscap.vision.text_tower import SIZE, TextTower
 from keras_vscap.workflows.train_config import CrossEntropyConfig
@@ -56,6 +57,8 @@ def test_sentences_alone_teach_a_model_to_caption_photos(text, pictures, tmp_pat
     captions = model.caption([pictures / f"photos/test{number}.png" for number in range(12)])
     assert sum(caption == f"A {c} ball on {g}" for caption, (c, g) in zip(captions, SCENES, strict=True)) >= 9
     assert not model.seen_photos.packed
+    assert not model.calibration.domains  # or every real photo would be unfamiliar
+    assert next(model.candidates([pictures / "photos/test0.png"]))[0].confidence > UNSURE
 
 
 def test_inspect_shows_sentences_and_only_they_need_the_new_format(text, data):
