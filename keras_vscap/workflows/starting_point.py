@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.mixing import Paths
@@ -26,7 +26,7 @@ class Start(NamedTuple):
     model: Captioner
     data: CaptionDataset
     config: TrainConfig
-    origin: dict[str, Any]  # what decides them, beyond the model's settings and the data set
+    origin: dict[str, object]  # what decides them, beyond the model's settings and the data set
 
     @property
     def is_new(self) -> bool:

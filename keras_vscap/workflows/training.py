@@ -2,10 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, fields
-from typing import Any
+from typing import TypeVar
 
 import keras
 import numpy as np
@@ -40,6 +40,7 @@ from tfrecords_tools.pipeline import Part
 
 logger = logging.getLogger(__name__)
 
+Choice = TypeVar("Choice")
 BatchesOf = Callable[[int, tf.Tensor], tf.data.Dataset]
 
 
@@ -54,7 +55,7 @@ def train(
     preset: str | None = None,
     overwrite: bool = False,
     strategy: tf.distribute.Strategy | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Logs:
     """Trains a model into a folder, as `vscap train` does. The same call resumes a run.
 
@@ -220,7 +221,9 @@ def _epoch(data: CaptionDataset, config: TrainConfig, distribution: Distribution
     return lambda worker, seed: drawn_by_references(all_photos(worker, seed), chances, size, seed), steps
 
 
-def _feed(batches_of: BatchesOf, steps: int, config: TrainConfig, first_epoch: int, distribution: Distribution) -> Any:
+def _feed(
+    batches_of: BatchesOf, steps: int, config: TrainConfig, first_epoch: int, distribution: Distribution
+) -> tf.data.Dataset | tf.distribute.DistributedDataset:
     def of_worker(worker: int) -> tf.data.Dataset:
         @tf.autograph.experimental.do_not_convert
         def of_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
@@ -261,7 +264,7 @@ def _objective(model: Captioner, data: CaptionDataset, config: TrainConfig, step
     )
 
 
-def _choose(options: dict[str, Any], name: str, what: str) -> Any:
+def _choose(options: Mapping[str, Choice], name: str, what: str) -> Choice:
     if name not in options:
         raise InputError(f"There is no {what} {name!r}. There are: {', '.join(options)}.")
     return options[name]
