@@ -145,7 +145,7 @@ class CaptionDataset:
 
     def references(self, split: str) -> dict[str, list[str]]:
         """By the image's name, which photos of different folders may share."""
-        references = defaultdict(list)
+        references: dict[str, list[str]] = defaultdict(list)
         for entry in self._entries(split):
             references[entry.image] += entry.captions
         return dict(references)

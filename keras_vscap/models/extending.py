@@ -18,7 +18,7 @@ from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.alignment import align
 from keras_vscap.text.attributes import attribute_words
-from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from keras_vscap.text.word_counts import USUAL_MIN_COUNT, WordCounts, distinct
 
 logger = logging.getLogger(__name__)
@@ -53,8 +53,8 @@ def extend(
         ```
     """
     model.note_tuning()
-    data = CaptionDataset(path, weights=weights, **settings).with_schema(model.schema)
-    keeps_old = not is_new_language(model, data)
+    data = CaptionDataset(path, weights=weights, **asdict(TextSettings.of(settings))).with_schema(model.schema)
+    keeps_old = novelty(model, data) <= 1
     vocabulary = _vocabulary(model.schema.vocabulary, data, keeps_old=keeps_old)
     attributes = _attributes(model, vocabulary, data.word_counts)
     schema = replace(model.schema, vocabulary=vocabulary, attributes=attributes)
@@ -79,8 +79,9 @@ def extend(
     return grown, data
 
 
-def is_new_language(model: WordByWordCaptioner, data: CaptionDataset) -> bool:
-    return data.word_counts.share_outside(model.schema.vocabulary.ids) > NEW_LANGUAGE
+def novelty(model: WordByWordCaptioner, data: CaptionDataset) -> float:
+    """The share of new words, on a scale where over 1 is a new language."""
+    return data.word_counts.share_outside(model.schema.vocabulary.ids) / NEW_LANGUAGE
 
 
 def _vocabulary(old: Vocabulary, data: CaptionDataset, *, keeps_old: bool) -> Vocabulary:

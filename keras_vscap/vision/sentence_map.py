@@ -44,7 +44,8 @@ class SentenceMap:
             return cls(encoder, stored["kernel"], stored["bias"], stored["noise"], stored["explained_variance"].item())
 
     def write(self, path: Path) -> None:
-        np.savez_compressed(path, **vars(self) | {"encoder": json.dumps(self.encoder.get_config())})
+        arrays = vars(self) | {"encoder": json.dumps(self.encoder.get_config())}
+        np.savez_compressed(path, allow_pickle=False, **arrays)
 
     @classmethod
     def fit(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.mixing import Paths
 from keras_vscap.models import Captioner, load_keras_model
-from keras_vscap.models.extending import extend, is_new_language
+from keras_vscap.models.extending import extend, novelty
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings
@@ -54,12 +54,12 @@ def new_model(family: type[Captioner], mix: Mixture, config: TrainConfig, preset
 def trained_model(source: Path, mix: Mixture, config: TrainConfig, preset: dict, settings: dict) -> Start:
     """Only cross-entropy adds words: SCST learns from what the model writes, and a TPR has a fixed size."""
     model = load_keras_model(source, dtype=config.dtype)
-    origin = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
+    origin: dict[str, object] = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
     if isinstance(config, FineTuningConfig) and isinstance(model, WordByWordCaptioner):
         check_names(settings, config.names() + TextSettings.names())
         text = {name: settings[name] for name in TextSettings.names() if name in settings}
         grown, data = extend(model, mix.paths, weights=mix.weights, **text)
-        config = config.among(config.schedule(data.count("train"), is_new_language(model, data)) | preset | settings)
+        config = config.among(config.schedule(data.count("train"), novelty(model, data)) | preset | settings)
         checked = asdict(TextSettings.of(text))
         return Start(grown, data, config, origin | {name: checked[name] for name in text})
     check_names(settings, config.names())

@@ -50,9 +50,9 @@ class FineTuningConfig(CrossEntropyConfig):
     """Its schedule follows the data: a new language has far more to learn, and few photos are soon learnt by heart."""
 
     @staticmethod
-    def schedule(photos: int, is_new_language: bool) -> dict[str, float]:
+    def schedule(photos: int, novelty: float) -> dict[str, float]:
         growth = (photos / 100) ** 0.5
-        rate = NEW_LANGUAGE_RATE if is_new_language else min(SAME_LANGUAGE_RATE * growth, TrainConfig.learning_rate)
+        rate = max(NEW_LANGUAGE_RATE * min(novelty, 1), min(SAME_LANGUAGE_RATE * growth, TrainConfig.learning_rate))
         return {"epochs": min(max(round(3 * growth), 2), TrainConfig.epochs), "learning_rate": rate}
 
 

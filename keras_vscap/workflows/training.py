@@ -105,8 +105,8 @@ def train(
         else new_model(family, Mixture(data, weights), config, presets, settings)
     )
     config = start.config
-    identity = {"model": type(start.model).__name__, "objective": objective, "data": _fingerprint(start.data)}
-    identity |= start.origin | asdict(start.model.settings) | asdict(config)
+    names = {"model": type(start.model).__name__, "objective": objective, "data": _fingerprint(start.data)}
+    identity = names | start.origin | asdict(start.model.settings) | asdict(config)
     with distribution.together(), sole_writer(folder.path) if distribution.is_chief else nullcontext():
         distribution.check_agreement(identity | {"words and labels": start.model.schema.fingerprint})
         claimed = folder.claim(identity, overwrite) if distribution.is_chief else folder
