@@ -1,19 +1,26 @@
 """The models that come with the package."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from keras_vscap import Scorer, load_model
+from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics.chair import chair, read_objects
-from keras_vscap.runtime.model_file import SHIPPED, locate
+from keras_vscap.runtime.model_file import EXAMPLE_PHOTO, SHIPPED, locate
 from keras_vscap.text import clauses, grammar
+from keras_vscap.utils.cache import CONVERTED_FOLDER
+from keras_vscap.utils.interpreters import Interpreters
+from scripts.convert_shipped import paths_of
 from tfrecords_tools.errors import InputError
+from tfrecords_tools.photos import load_photo
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,6 +30,35 @@ def test_each_is_small_and_has_styles_and_a_card(name, vscap, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     assert json.loads(vscap("inspect", name, "--json")[1])["styles"] == ["complex", "compound", "simple"]
     assert SHIPPED[name].stat().st_size <= 25e6 and "CC BY 4.0" in SHIPPED[name].with_suffix(".md").read_text()
+
+
+def test_mobile_captions_with_no_download_no_cache_and_no_tensorflow(tmp_path):
+    program = """
+import sys
+from keras_vscap.cli import main
+assert main(["caption", "--example", "--model", "mobile"]) == 0
+assert not {"tensorflow", "huggingface_hub"} & set(sys.modules)
+"""
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "VSCAP_CACHE": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=environment, text=True)
+    assert len(printed.partition("\t")[2].split()) > 3 and not list(tmp_path.iterdir())
+
+
+def test_mobiles_converted_files_are_not_stale():
+    """If they are, run `python -m scripts.convert_shipped`."""
+    model = load_model("mobile", precision="auto")
+    encoder, decoder = paths = paths_of(model)
+    assert set(CONVERTED_FOLDER.glob("*.tflite")) == set(paths) and all(path.stat().st_size <= 25e6 for path in paths)
+    pixels = load_photo(EXAMPLE_PHOTO, model.encoder.image_size)[None]
+    features = Interpreters(encoder.read_bytes())(pixels=pixels)
+    ours, exact = features["regions"].ravel(), model.keras_model.image_encoder()(pixels)[0].vectors.ravel()
+    assert ours @ exact / np.linalg.norm(ours) / np.linalg.norm(exact) > 0.99
+
+    searches = map(Interpreters, [decoder.read_bytes(), model.convert_decoder(DecodingOptions())])
+    shipped, fresh = (search(regions=features["regions"], mask=features["mask"]) for search in searches)
+    assert shipped.keys() == fresh.keys()
+    for name in fresh:
+        np.testing.assert_allclose(shipped[name].astype(float), fresh[name].astype(float), atol=0.01, err_msg=name)
 
 
 def test_a_users_own_run_goes_before_a_shipped_name(tmp_path, monkeypatch):
@@ -71,6 +107,7 @@ def test_the_wheel_holds_them(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     names = zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist()
     assert {f"saved_models/{name}" for name in ("default.keras", "mobile.keras", "example.jpg")} <= set(names)
+    assert {f"saved_models/converted/{path.name}" for path in CONVERTED_FOLDER.iterdir()} <= set(names)
     assert {"keras_vscap/__init__.pyi", "keras_vscap/metrics/coco_objects.txt"} <= set(names)
     page = ("index.html", "page.css", "captioner.js", "litert/LICENSE.txt")
     assert {f"keras_vscap/export/web_page/{name}" for name in page} <= set(names)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -35,7 +35,7 @@ MAX_THREADS = 8  # each has its own copy of the weights
 PHOTOS_AHEAD = 256
 KEPT_DECODERS = 4  # in memory, for a program that changes its options
 
-Decode: TypeAlias = Callable[[Mapping[str, np.ndarray]], list[list[Candidate]]]
+Decode: TypeAlias = Callable[[dict[str, np.ndarray]], list[list[Candidate]]]
 
 
 class QuickCaptioner(PhotoCaptioner):
