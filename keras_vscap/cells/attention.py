@@ -65,8 +65,10 @@ class GatedAttention(keras.Layer):
     def attend(self, projected: AttentionQuery, state: State, memory: Memory, rows: Rows) -> tuple[Tensor, Tensor]:
         """The semantic input [rows, units] and the attention [rows, regions]."""
         query = projected.query + rows.apply(self.state_query, state[0]) if state else projected.query
-        scores = self.score(ops.tanh(rows.spread(memory["keys"]) + query[:, None]))
-        weights = ops.softmax(ops.squeeze(scores, 2) + rows.spread(memory["absent"]))
+        matches = ops.tanh(rows.spread(memory["keys"]) + ops.expand_dims(query, 1))
+        scores = self.score(ops.reshape(matches, [-1, self.attention_size]))  # flat, for fewer ops in the loop
+        absent = rows.spread(memory["absent"])
+        weights = ops.softmax(ops.reshape(scores, ops.shape(absent)) + absent)
         attended = _weighted_sums(weights, memory["regions"], rows)
         gated = ops.sigmoid(rows.apply(self.region_gate, attended)) * attended
         return projected.rest + rows.apply(self.from_region, gated), weights

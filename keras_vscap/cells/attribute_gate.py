@@ -50,15 +50,17 @@ class AttributeGate(SplitCell):
         self.gates = linear(self, units, 2, bias=True, activation="sigmoid", name="word_and_end_gates", **closed)
         self.built = True
 
-    def project(self, inputs: tuple[Tensor, Tensor], memory: Memory, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-        hidden, words = inputs
-        return hidden, self.gates(hidden), words
+    def project(self, inputs: tuple[Tensor, Tensor], memory: Memory, rows: Rows) -> Tensor:
+        _, words = inputs
+        return words[:, None]
 
-    def recur(self, projected: tuple[Tensor, Tensor, Tensor], state: State, memory: Memory, rows: Rows) -> Step:
-        hidden, gates, words = projected
-        ids = ops.arange(self.hidden_size)
-        left = ops.stop_gradient(ops.where(ids == words[:, None], 0, state[0]))
+    def recur(self, projected: Tensor, state: State, memory: Memory, rows: Rows) -> Step:
+        left = ops.where(ops.arange(self.hidden_size) == projected, 0, state[0])
+        return Step(left, (left,), {})
+
+    def read_out(self, inputs: tuple[Tensor, Tensor], outputs: Tensor) -> Tensor:
+        hidden, left = inputs[0], ops.stop_gradient(outputs)
         pending = ops.relu(ops.max(left, axis=1, keepdims=True) - MOST_EVIDENCE)
-        word_gate, end_gate = ops.split(gates, 2, axis=1)
+        word_gate, end_gate = ops.split(self.gates(hidden), 2, axis=1)
         parts = [hidden, word_gate * left[:, :END], -end_gate * pending, word_gate * left[:, END + 1 :]]
-        return Step(ops.concatenate(parts, axis=1), (left,), {})
+        return ops.concatenate(parts, axis=1)

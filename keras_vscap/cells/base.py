@@ -55,6 +55,7 @@ class SplitCell(keras.Layer):
     """A Keras RNN cell in three parts, which `call` composes.
 
     `remember` runs once for an image, `project` once over all known words, and only `recur` at every step.
+    A fourth part, `read_out`, may take work on the outputs out of the loop.
     Inside `keras.layers.RNN`, the inputs of `remember` travel as extra states that come back unchanged.
 
     Args:
@@ -103,11 +104,15 @@ class SplitCell(keras.Layer):
     def recur(self, projected: Projected, state: State, memory: Memory, rows: Rows) -> Step:
         raise NotImplementedError
 
+    def read_out(self, inputs: Tensor, outputs: Tensor) -> Tensor:
+        """The work on `recur`'s outputs that no later step reads. Like `project`, it runs once over all known words."""
+        return outputs
+
     def call(self, inputs: Tensor, states: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         state, image_inputs = tuple(states[: self.recurrent_count]), states[self.recurrent_count :]
         memory, rows = self.remember(*image_inputs), Rows.of(ops.shape(inputs)[0], 1)
         step = self.recur(self.project(inputs, memory, rows), state, memory, rows)
-        return step.output, [*step.state, *image_inputs]
+        return self.read_out(inputs, step.output), [*step.state, *image_inputs]
 
     @property
     def hidden_size(self) -> int:

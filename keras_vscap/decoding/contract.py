@@ -67,8 +67,9 @@ def decode_step(
     below, new_states = None, []
     for level, state in enumerate(states):
         cell, memory = decoder.cells[level], context.memories[level]
-        projected = cell.project(decoder.feed(level, Reading(words, styles, below)), memory, rows)
-        below, state, _ = cell.recur(projected, state, memory, rows)
+        inputs = decoder.feed(level, Reading(words, styles, below))
+        outputs, state, _ = cell.recur(cell.project(inputs, memory, rows), state, memory, rows)
+        below = cell.read_out(inputs, outputs)
         new_states.append(state)
     return below, new_states
 

@@ -84,7 +84,7 @@ def teacher_force(
             below, own_notes = _scan(cell, projected, state, memory, rows, running, defer=training or defer_gradients)
         else:  # nothing recurs, so all the tokens make one step
             below, _, own_notes = cell.recur(projected, state, memory, token_rows)
-        notes |= own_notes
+        below, notes = cell.read_out(inputs, below), notes | own_notes
     return Forced(decoder.logits(below, training), packed(captions), notes, places)
 
 
