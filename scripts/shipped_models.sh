@@ -1,22 +1,25 @@
 #!/usr/bin/env bash
 # Makes the two shipped models, and scores them. Run it again to carry on after an interruption.
-# Usage: scripts/shipped_models.sh CAPTIONS PHOTO_FOLDER [OPTIONS FOR vscap evaluate, such as --objects FILE]
+# Usage: scripts/shipped_models.sh CAPTIONS PHOTO_FOLDER SENTENCES [OPTIONS FOR vscap evaluate, such as --objects FILE]
 # It needs the tagger, for the styles. OUT is the folder that gets the models, and XE and SCST hold further options.
+# Afterwards, `python -m scripts.convert_shipped` remakes the files with which `mobile` captions at once.
 set -eu
-captions=$1 photos=$2 score=("${@:3}") out=${OUT:-saved_models}
+captions=$1 photos=$2 sentences=$3 score=("${@:4}") out=${OUT:-saved_models}
 
 make_model() {
-    local name=$1 data=data/shipped-$2 runs=runs/shipped
-    vscap prepare "$captions" --images "$photos" --out "$data" --backbone "$2"
-    vscap train "$data" --out "$runs/$name-xe" --epochs 8 --set styles=true batch_size=64 ${XE-}
-    vscap train "$data" --out "$runs/$name" --init "$runs/$name-xe" --objective scst --epochs 4 \
-        --set object_weight=0.7 ${SCST-}
+    local name=$1 backbone=$2 sentence_weight=$3 runs=runs/shipped
+    local data=("data/shipped-$backbone" "data/shipped-$backbone-text")
+    vscap prepare "$captions" --images "$photos" --out "${data[0]}" --backbone "$backbone"
+    vscap prepare "$sentences" --text-only --out "${data[1]}" --backbone "$backbone"
+    vscap train "${data[@]}" --weights 1 "$sentence_weight" --out "$runs/$name-xe" --epochs 5 \
+        --set styles=true batch_size=96 ${XE-}
+    vscap train "${data[@]}" --weights 1 0.25 --out "$runs/$name" --init "$runs/$name-xe" --objective scst --epochs 3 \
+        --set object_weight=0.7 samples=5 ${SCST-}
     cp "$runs/$name/model.keras" "$out/$name.keras"
 }
 
-make_model default siglip2-base
-make_model mobile dinov2-small
-[ "$out" != saved_models ] || python -m scripts.convert_shipped
+make_model default siglip2-base 1
+make_model mobile dinov2-small 0.6
 vscap export "$out/mobile.keras" --format tflite --quantize int8 --out runs/shipped/mobile.tflite --overwrite
 
 vscap evaluate "$out/default.keras" data/shipped-siglip2-base --intervals --diversity "${score[@]}"
