@@ -21,7 +21,9 @@ SIZE = 32
 class Replier(CRUR):
     def __init__(self, vocabulary):
         schema = Schema(EncoderDescription(identity="queries", feature_size=2 * SIZE), vocabulary)
-        super().__init__(schema, embedding_size=SIZE, context_size=64, hidden_size=SIZE, whole_photo=False)
+        sizes = {"embedding_size": SIZE, "context_size": 64, "hidden_size": SIZE}
+        # The reader's states lie within ±1, so unlike a photo's features they need no scaling down.
+        super().__init__(schema, **sizes, tied_embedding=False, whole_photo=False, image_scale=1.0)
         self.reader = CoupledEncoder(SIZE, SIZE)
         self.reader.build((None, None, SIZE))
 

@@ -5,6 +5,7 @@ import inspect
 import pkgutil
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -78,7 +79,7 @@ def test_a_family_in_a_users_own_file_works_throughout(data, pictures, tmp_path,
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_parse_and_links_lead_somewhere(page):
     for command in re.findall(r"^ *vscap (.*)$", PAGES[page].replace("\\\n", " "), re.MULTILINE):
-        assert build_parser().parse_args(command.split(" #")[0].split()).run
+        assert build_parser().parse_args(shlex.split(command, comments=True)).run
     for link in re.findall(r"\]\((?!http)([^)#]+)", PAGES[page]):
         assert (ROOT / link).exists() or (ROOT / "docs" / link).exists(), link
 

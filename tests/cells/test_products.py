@@ -2,15 +2,15 @@ import keras
 import numpy as np
 import pytest
 
-from keras_vscap.cells import products
-from tests.toys import NO_DROPOUT, toy_batch, toy_model
+from keras_vscap import VSLSTM
+from tests.toys import NO_DROPOUT, scramble, toy_batch, toy_schema
 
 
-def test_a_step_with_bfloat16_products_is_near_the_float32_one_and_only_training_has_them(monkeypatch):
-    monkeypatch.setattr(products, "LEAST_KERNEL", 0)
-
+def test_a_step_with_bfloat16_products_is_near_the_float32_one_and_only_training_has_them():
     def step(bfloat16):
-        model = toy_model(**NO_DROPOUT)
+        keras.utils.set_random_seed(0)
+        model = VSLSTM(toy_schema(words=300), **NO_DROPOUT)  # at its own sizes, since small products stay float32
+        scramble(model.detector)
         batch, before = toy_batch(model.schema), [weight.numpy() for weight in model.trainable_weights]
         model.compile(keras.optimizers.SGD(1.0), bfloat16=bfloat16)
         loss = model.test_on_batch(batch)
@@ -22,4 +22,4 @@ def test_a_step_with_bfloat16_products_is_near_the_float32_one_and_only_training
         np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) for ours, theirs in zip(gradients, exact, strict=True)
     ]
     assert loss == pytest.approx(exact_loss, rel=1e-6)
-    assert 1e-4 < np.median(errors) < 0.02 and max(errors) < 0.2  # bfloat16 has under three digits
+    assert 1e-4 < np.median(errors) < 0.01 and max(errors) < 0.05  # bfloat16 has under three digits

@@ -42,7 +42,7 @@ PHOTO, OTHER_PHOTO = png(128), png(200)
 
 @pytest.fixture(scope="module")
 def model():
-    return box_model(words=("covered", "red", "tired", *AWKWARD))
+    return box_model(words=("covered", "red", "tired", *AWKWARD), attribute_gate=False)  # so that strength counts
 
 
 @pytest.fixture(scope="module")

@@ -88,7 +88,7 @@ def test_decoders_export_with_their_style_and_options(tmp_path, format, family, 
         family, Schema(encoder, toy.vocabulary, ("long", "short"), ("END", "NOUN"), (0, 1) * 5), **settings
     )
     sets = np.random.default_rng(0).normal([[[0]], [[3]]], 0.15, (2, 40, encoder.feature_size)).astype(np.float32)
-    model.calibration = reduce(with_domain, sets, Calibration(bias=1.0))
+    model.calibration = reduce(with_domain, sets, Calibration(slope=4.0, bias=1.0))
     options = {"style": "short", "no_repeat_ngram": 2, "min_length": 3, "length_penalty": 0.7}
     model.export(tmp_path / "decoder", format, decoder_only=True, **options)
     batch = toy_batch(model.schema, images=12)

@@ -13,6 +13,7 @@ from keras_vscap import VSLSTM, CiderD, CrossEntropy, HadamardCaptioner, SelfCri
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics.rewards import Bleu, Mix
 from keras_vscap.models import FAMILIES
+from keras_vscap.training.objectives import CrossEntropy
 from keras_vscap.training.optimizer import FusedAdam
 from tests.toys import NO_DROPOUT, toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
@@ -20,6 +21,7 @@ from tfrecords_tools.errors import InputError
 SCHEMA = toy_schema()
 BATCH = toy_batch(SCHEMA, images=4)
 BATCHES = tf.data.Dataset.from_tensors(BATCH)
+NO_HINTS = CrossEntropy(hint_share=0)  # they are drawn at random, like dropout
 QUIET = {"verbose": 0, "shuffle": False}
 
 
@@ -42,7 +44,7 @@ def model(request):
 
 
 def test_fit_with_callbacks_then_carry_on_from_a_checkpoint(model, tmp_path):
-    model.compile(keras.optimizers.Adam(0.01))
+    model.compile(keras.optimizers.Adam(0.01), None if isinstance(model, HadamardCaptioner) else NO_HINTS)
     callbacks = [
         keras.callbacks.BackupAndRestore(tmp_path / "backup"),
         keras.callbacks.ReduceLROnPlateau("loss", factor=0.5, patience=1, min_delta=1e9),
@@ -140,9 +142,9 @@ def test_a_regularizer_adds_to_the_loss_and_to_the_step(model):
 @pytest.mark.parametrize("kind", [keras.optimizers.Adam, FusedAdam])
 def test_two_accumulated_steps_on_one_batch_are_one_step(kind):
     model, plain = steady_model(), steady_model()
-    model.compile(kind(0.01, epsilon=1e-3, gradient_accumulation_steps=2), steps_per_execution=2)
+    model.compile(kind(0.01, epsilon=1e-3, gradient_accumulation_steps=2), NO_HINTS, steps_per_execution=2)
     model.fit(BATCHES.repeat(2), **QUIET)
-    plain.compile(keras.optimizers.Adam(0.01, epsilon=1e-3), run_eagerly=True)
+    plain.compile(keras.optimizers.Adam(0.01, epsilon=1e-3), NO_HINTS, run_eagerly=True)
     plain.train_on_batch(BATCH)
     assert_same(model.trainable_weights, plain.trainable_weights)
 

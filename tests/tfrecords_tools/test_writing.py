@@ -135,6 +135,6 @@ def test_a_folder_of_other_files_or_in_use_is_left_alone(photos):
 
 def test_a_newer_format_is_refused(photos):
     path = write(photos, captions(2)).folder / "manifest.json"
-    path.write_text(json.dumps({"format_version": 2, "unknown": 1}))
+    path.write_text(json.dumps({"format_version": 3, "unknown": 1}))
     with pytest.raises(InputError, match="too new"):
         Manifest.read(path.parent)

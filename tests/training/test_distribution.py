@@ -25,7 +25,8 @@ from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.pipeline import Part, read_batches
 
 # A step has all 72 photos, since the order in which they come depends on the number of workers.
-XE = {"batch_size": 72, "epochs": 2, "learning_rate": 0.005, "clip_norm": 0.1, **NO_DROPOUT, **SMALL}
+# Each device would draw its own dropout and hints.
+XE = {"batch_size": 72, "epochs": 2, "learning_rate": 0.005, "clip_norm": 0.1, "hint_share": 0, **NO_DROPOUT, **SMALL}
 SCST = {"objective": "scst", "batch_size": 72, "epochs": 1, "samples": 3, "learning_rate": 1e-4}
 
 

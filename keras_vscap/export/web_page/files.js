@@ -66,7 +66,8 @@ export async function keepOffline() {
 
 /** @param {URL} url */
 async function get(url) {
-  const response = await fetch(url, { cache: "no-cache" });
+  // Past the browser's own cache, which would bring a damaged file back while its date stays the same.
+  const response = await fetch(url, { cache: "no-store" });
   if (!response.ok) throw new Error(`The server answered ${response.status} for ${url.pathname}.`);
   return response;
 }
