@@ -16,6 +16,7 @@ DIALOGUE = {
     "Does the cat chase the dog?": "No, it sleeps.",
 }
 SIZE = 32
+NO_DROPOUT = {f"{kind}_dropout": 0 for kind in ("embedding", "attribute", "feature", "output")}
 
 
 class Replier(CRUR):
@@ -23,7 +24,7 @@ class Replier(CRUR):
         schema = Schema(EncoderDescription(identity="queries", feature_size=2 * SIZE), vocabulary)
         sizes = {"embedding_size": SIZE, "context_size": 64, "hidden_size": SIZE}
         # The reader's states lie within ±1, so unlike a photo's features they need no scaling down.
-        super().__init__(schema, **sizes, tied_embedding=False, whole_photo=False, image_scale=1.0)
+        super().__init__(schema, **sizes, **NO_DROPOUT, whole_photo=False, image_scale=1.0)
         self.reader = CoupledEncoder(SIZE, SIZE)
         self.reader.build((None, None, SIZE))
 
@@ -39,7 +40,7 @@ def learn_and_reply():
     model = Replier(vocabulary)
     model.compile(keras.optimizers.Adam(0.01))
     batch = {"query": queries, "captions": replies[:, None]}
-    model.fit(tf.data.Dataset.from_tensors(batch).repeat(400), shuffle=False, verbose=0)
+    model.fit(tf.data.Dataset.from_tensors(batch).repeat(300), shuffle=False, verbose=0)
     return dict(zip(DIALOGUE, vocabulary.decode(model.search(batch, DecodingOptions())["tokens"][:, 0]), strict=True))
 
 

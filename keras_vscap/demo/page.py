@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gradio as gr
 
@@ -38,7 +38,10 @@ class Page:
                         raised = word_box(label="Raise", info="Act as if it saw these", min_width=130)
                         suppressed = word_box(label="Suppress", info="Act as if it did not", min_width=130)
                     hint = "How hard to push. Too much garbles the caption."
-                    strength = gr.Slider(1, MAX_STRENGTH, STRENGTH, step=0.5, label="Strength", info=hint)
+                    shown: Literal["hidden", True] = "hidden" if model.has_gate else True
+                    strength = gr.Slider(
+                        1, MAX_STRENGTH, STRENGTH, step=0.5, label="Strength", info=hint, visible=shown
+                    )
                     with gr.Row():
                         ban = text_box(", ".join(given.ban), label="Ban", info="Never write: man, woman")
                         include = text_box(", ".join(given.include), label="Include", info="Always write: red, beach")

@@ -61,7 +61,7 @@ def as_html(found: Explanation) -> str:
         text += f'<p id="confidence">Confidence: {found.confidence:.0%}.{doubt}</p>'
     text += _words(found, found.unedited or found, "ins")
     if found.unedited and found.unedited.caption == found.caption:
-        text += "<p>The edits changed no word. Try a higher strength.</p>"
+        text += "<p>The edits changed no word.</p>"
     elif found.unedited:
         text += "<p>Without the edits:</p>" + _words(found.unedited, found, "del")
     if found.still_said:

@@ -54,7 +54,7 @@ class Explainer:
         unedited = self._explain(self.detected, chosen)
         if edits is None or not edits.values:
             return unedited
-        if getattr(self.model.settings, "attribute_gate", False):
+        if self.model.has_gate:
             edits = replace(edits, strength=1.0)
         edited = self._explain(edits.apply(self.detected, self.model.attribute_words), chosen)
         edited = replace(edited, edits=edits.values, unedited=unedited)

@@ -172,6 +172,11 @@ class Captioner(keras.Model, FeatureCaptioner):
     def attribute_words(self) -> tuple[str, ...]:
         return self.schema.attributes or attribute_words(self.schema.vocabulary, self.settings.attributes)
 
+    @property
+    def has_gate(self) -> bool:
+        """Whether attributes have a direct path to their words, so that 0 and 1 are taken as certain."""
+        return getattr(self.settings, "attribute_gate", False)
+
     @cached_property
     def attribute_ids(self) -> np.ndarray:
         """Each attribute's token, or padding if the model has moved on to another language."""

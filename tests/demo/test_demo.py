@@ -201,6 +201,20 @@ def test_steering_holds_and_a_conflict_shows_no_caption(page, model):
     expect(page.locator("#caption")).to_have_count(0)
 
 
+def test_a_model_with_a_gate_takes_edits_with_no_strength(browser):
+    model = box_model(words=("covered", "red", "tired"))
+    plain = explain(model, PHOTO)
+    edited = explain(model, PHOTO, suppressed=(word := plain.words[0].word))
+    assert edited.caption != plain.caption
+    with serve_demo(model) as address, browser.new_page(viewport=DESKTOP) as page:
+        page.goto(address)
+        page.get_by_label("Photo").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": PHOTO})
+        shows(page, plain)
+        enter(page, "Suppress", word)
+        shows(page, edited)
+        expect(page.get_by_role("spinbutton")).to_have_count(0)
+
+
 def test_the_last_photo_wins_over_one_that_is_still_loading(page, model):
     held = []
     page.route("**/upload*", lambda route: held.append(route), times=1)

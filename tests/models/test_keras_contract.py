@@ -13,7 +13,6 @@ from keras_vscap import VSLSTM, CiderD, CrossEntropy, HadamardCaptioner, SelfCri
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.metrics.rewards import Bleu, Mix
 from keras_vscap.models import FAMILIES
-from keras_vscap.training.objectives import CrossEntropy
 from keras_vscap.training.optimizer import FusedAdam
 from tests.toys import NO_DROPOUT, toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
