@@ -82,7 +82,7 @@ def test_mobile_follows_each_style_about_as_often_as_its_card_says(shared, style
 
 
 # On the first 100 validation photos. Raise these with each better model. The margins allow for another processor.
-MEASURED = {"default": {"CIDEr": 114.8, "CHAIRs": 9}, "mobile": {"CIDEr": 98.4, "CHAIRs": 14}}
+MEASURED = {"default": {"CIDEr": 116.8, "CHAIRs": 5}, "mobile": {"CIDEr": 100.3, "CHAIRs": 13}}
 
 
 @pytest.mark.parametrize("name", SHIPPED)

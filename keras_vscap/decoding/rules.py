@@ -11,6 +11,7 @@ from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.attributes import is_content_word
 from keras_vscap.text.vocabulary import Vocabulary
 
+COMPOUND_WORDS = 14
 NEVER = -1e4  # added to a log-probability; it fits in float16
 FORBIDDEN = -(10**9)  # worse than any number of those. A whole number, since a float16 export would cut it short
 
@@ -52,7 +53,7 @@ class Rules:
             is_content = [token.is_word and is_content_word(token.key) for token in vocabulary.tokens]
             self._said_once = np.array([False] * FIRST_WORD + is_content, np.float32)
         step, words = np.indices((self.steps, self.most_words + 1))
-        steps_left, words_owed = self.steps - 1 - step, options.min_length - words
+        steps_left, words_owed = self.steps - 1 - step, _fewest_words(vocabulary, options) - words
         stages = [  # when, and the tokens that are then ruled out; the first that applies
             (steps_left == 0, ~is_end),
             (words_owed >= steps_left, 1 - starts),
@@ -90,6 +91,13 @@ class Rules:
 
     def beam_of(self, progress: Progress) -> tf.Tensor:
         return tf.zeros_like(progress["words"])
+
+
+def _fewest_words(vocabulary: Vocabulary, options: DecodingOptions) -> int:
+    """Left to itself, half of a model's compound captions would end with their first clause."""
+    if (options.style or "").casefold() == "compound" and (options.min_length, options.max_length) == (1, None):
+        return max(1, min(COMPOUND_WORDS, vocabulary.max_length // 2))
+    return options.min_length
 
 
 def as_columns(progress: Progress) -> Progress:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import keras
 import numpy as np
@@ -23,7 +23,7 @@ from keras_vscap.utils.storing import Storable
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.pipeline import Batch
 
-Swapped = Literal["trained", "skipped", "rewarded", "fed"]
+Swapped = Literal["trained", "skipped", "fed"]
 
 PLAIN = DecodingOptions()
 LABELLED_XE_WEIGHT = 0.05
@@ -42,8 +42,8 @@ class SelfCritical(Storable):
         samples: How many captions are drawn for each image.
         baseline: b is the `"mean"` reward of the image's other samples, or that of its `"greedy"` caption.
         gamma: Turns state perturbation on.
-        swapped: What a swapped word learns. `"trained"`: as any other. `"skipped"`: nothing. `"rewarded"`: only from
-            a sample that beats b. `"fed"`: it is only fed back, and the word first drawn is scored and trained.
+        swapped: What a swapped word learns. `"trained"`: as any other. `"skipped"`: nothing. `"fed"`: it is
+            only fed back, and the word first drawn is scored and trained.
         xe_weight: Adds so much cross-entropy on the references. By default there is none, or a little for a model
             with styles or parts of speech, which it would otherwise forget.
         temperature: Of P, so that samples are near what will be decoded.
@@ -60,11 +60,13 @@ class SelfCritical(Storable):
     gamma: float | None = None
     xe_weight: float | None = None
     temperature: float = 0.6
-    swapped: Swapped = "rewarded"
+    swapped: Swapped = "trained"
 
     def __post_init__(self) -> None:
         if self.baseline not in ("mean", "greedy"):
             raise InputError(f"baseline must be mean or greedy, not {self.baseline!r}.")
+        if self.swapped not in get_args(Swapped):
+            raise InputError(f"swapped must be one of {', '.join(get_args(Swapped))}, not {self.swapped!r}.")
         if self.samples < (2 if self.baseline == "mean" else 1):
             raise InputError(f"{self.samples} samples are too few for the {self.baseline} baseline.")
 
@@ -95,8 +97,8 @@ class SelfCritical(Storable):
         logits = forced.logits / self.temperature + never_emitted(forced.logits.shape[1])
         nll = cross_entropy(logits, forced.targets)
         advantages, is_swapped = forced.pack(rewards - baselines), forced.pack(fed != drawn)
-        if self.gamma is not None and self.swapped in ("skipped", "rewarded"):
-            advantages = tf.where(is_swapped, tf.nn.relu(advantages) if self.swapped == "rewarded" else 0.0, advantages)
+        if self.gamma is not None and self.swapped == "skipped":
+            advantages = tf.where(is_swapped, 0.0, advantages)
         loss = weighted_mean(advantages * nll, forced, batch)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
         xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight

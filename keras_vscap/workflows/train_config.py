@@ -65,7 +65,7 @@ class SelfCriticalConfig(TrainConfig):
     by_references: bool = True  # photos are drawn as often as they have captions
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = bounded(None)
-    swapped: Literal["trained", "skipped", "rewarded", "fed"] = "rewarded"
+    swapped: Literal["trained", "skipped", "fed"] = "trained"
     xe_weight: float | None = bounded(None)
     cider_weight: float = bounded(1.0)
     bleu_weight: float = bounded(0.0)

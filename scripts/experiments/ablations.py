@@ -42,7 +42,7 @@ EXPERIMENTS = {
     "papers-scst": Experiment(PAPERS_SCST, "scst"),
     **{
         f"gamma-{swapped}": Experiment(PAPERS_SCST | {"gamma": 0.5, "swapped": swapped}, "papers-scst")
-        for swapped in ("trained", "skipped", "rewarded", "fed")
+        for swapped in ("trained", "skipped", "fed")
     },
     "crur": Experiment(CRUR, "vs-lstm"),
     **{unit: Experiment(CRUR | {"unit": unit}, "crur") for unit in ("rnn", "gru")},

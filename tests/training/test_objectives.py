@@ -110,7 +110,7 @@ def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
     assert np.sum(tokens != drawn) == np.sum(swaps) > 0
 
 
-@pytest.mark.parametrize("swapped", ["trained", "skipped", "rewarded", "fed"])
+@pytest.mark.parametrize("swapped", ["trained", "skipped", "fed"])
 def test_a_swapped_word_learns_what_its_setting_says(model, batch, cider, swapped):
     objective = SelfCritical(cider, samples=4, gamma=0.1, temperature=1, swapped=swapped)
     loss = objective(model, batch, StepInfo(False, 0, SEED))["loss"].total
@@ -120,7 +120,7 @@ def test_a_swapped_word_learns_what_its_setting_says(model, batch, cider, swappe
     scored = drawn if swapped == "fed" else fed
     rewards = reward_fn(scored).numpy()[..., None]
     advantages = rewards - (rewards.sum(axis=1, keepdims=True) - rewards) / 3
-    if_swapped = {"skipped": 0, "rewarded": np.maximum(advantages, 0)}.get(swapped, advantages)
+    if_swapped = 0 if swapped == "skipped" else advantages
     forced = teacher_force(model, context, fed, styles)
     chances = softmax(forced.unpack(forced.logits, fed).numpy() + never_emitted(10))
     nll = -np.log(np.take_along_axis(chances, scored.numpy()[..., None], -1)[..., 0] + (fed.numpy() == 0))
