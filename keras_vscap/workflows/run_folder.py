@@ -19,6 +19,7 @@ from tfrecords_tools.files import local_copy, remove, replacing, visible_entries
 logger = logging.getLogger(__name__)
 
 MONITOR = "val_CIDEr"
+AMPLE_VALIDATION_PHOTOS, CIDER_SPREAD = 200, 80.0  # the second is about the standard deviation of one photo's CIDEr
 REPLACEMENT = ".replacement"
 
 
@@ -118,11 +119,11 @@ class RunFolder:
         model.save_for_use(self.model)
         return history[-1:]
 
-    def finish(self, history: list[Logs]) -> None:
+    def finish(self, history: list[Logs], margin: float = 0.0) -> None:
         self._write_history(history)
         with replacing(self._curves) as draft:
             draw_curves(history, draft)
-        write_text(self._summary, json.dumps(best_of(history), indent=1))
+        write_text(self._summary, json.dumps(best_of(history, margin), indent=1))
         remove(self._checkpoint)
         if self._replaces:
             self._replaces._adopt(self)
@@ -139,31 +140,38 @@ def _is_whole(archive: Path) -> bool:
         return False
 
 
-def best_of(history: list[Logs]) -> Logs:
-    """The epoch with the best validation CIDEr; the latest among equals, or where there is none."""
-    return max(reversed(history), key=lambda logs: logs.get(MONITOR, 0))
+def noise_margin(validation_photos: int) -> float:
+    """On few photos, an early epoch can lead by so much CIDEr through luck alone."""
+    return CIDER_SPREAD / validation_photos**0.5 if 0 < validation_photos < AMPLE_VALIDATION_PHOTOS else 0.0
 
 
-def is_stale(history: list[Logs], patience: int) -> bool:
-    return bool(history) and history[-1]["epoch"] - best_of(history)["epoch"] >= patience
+def best_of(history: list[Logs], margin: float = 0.0) -> Logs:
+    """The latest epoch whose validation CIDEr is within `margin` of the best, and not below the starting model's."""
+    scores = {logs["epoch"]: logs.get(MONITOR, 0) for logs in history}
+    least = max(max(scores.values()) - margin, scores.get(0, 0))
+    return next(logs for logs in reversed(history) if logs.get(MONITOR, 0) >= least)
+
+
+def is_stale(history: list[Logs], patience: int, margin: float = 0.0) -> bool:
+    return bool(history) and history[-1]["epoch"] - best_of(history, margin)["epoch"] >= patience
 
 
 class BestCheckpoint(keras.callbacks.Callback):
     """After each epoch: keeps the best model, saves a checkpoint, and stops a run that no longer improves."""
 
-    def __init__(self, folder: RunFolder, history: list[Logs], patience: int) -> None:
+    def __init__(self, folder: RunFolder, history: list[Logs], patience: int, margin: float) -> None:
         super().__init__()
-        self._folder, self._history, self._patience = folder, history, patience
+        self._folder, self._history, self._patience, self._margin = folder, history, patience, margin
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         self.keep(self.model, {"epoch": epoch + 1} | logs)
-        self.model.stop_training = is_stale(self._history, self._patience)
+        self.model.stop_training = is_stale(self._history, self._patience, self._margin)
 
     def keep(self, model: keras.Model, logs: Logs) -> None:
         if not all(np.isfinite(weight).all() for weight in model.get_weights()):  # no loss has seen the last update
             raise InputError(DIVERGED)
         self._history.append(logs)
-        if best_of(self._history) is logs:
+        if best_of(self._history, self._margin) is logs:
             model.save_for_use(self._folder.model)
         self._folder.save(model, self._history)
 

@@ -24,7 +24,7 @@ from keras_vscap.training.optimizer import FusedAdam, staircase, warm_up_and_dec
 from keras_vscap.training.self_critical import SelfCritical, draw_chances, drawn_by_references
 from keras_vscap.utils.devices import name_devices
 from keras_vscap.workflows.review import review
-from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, training_state
+from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, noise_margin, training_state
 from keras_vscap.workflows.starting_point import Mixture, Start, new_model, trained_model
 from keras_vscap.workflows.train_config import (
     CONFIGS,
@@ -143,7 +143,8 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     if history:
         logger.info("Resuming after epoch %d.", first)
     duties = _chiefs_duties(model, start, config, folder, history) if distribution.is_chief else []
-    if first < config.epochs and not is_stale(history, config.patience):
+    margin = noise_margin(data.count("val"))
+    if first < config.epochs and not is_stale(history, config.patience, margin):
         with terminating_on_nan() as terminate_on_nan:
             model.fit(
                 _feed(batches_of, steps, config, first, distribution),
@@ -159,7 +160,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
         review(best, data)
         best.calibrate(data)
         best.save_for_use(folder.model)
-        folder.finish(history)
+        folder.finish(history, margin)
 
 
 def _fingerprint(data: CaptionDataset) -> str:
@@ -189,7 +190,7 @@ def _tune_backbone(model: Captioner, config: TrainConfig) -> None:
 def _chiefs_duties(
     model: Captioner, start: Start, config: TrainConfig, folder: RunFolder, history: list[Logs]
 ) -> list[keras.callbacks.Callback]:
-    checkpoint = BestCheckpoint(folder, history, config.patience)
+    checkpoint = BestCheckpoint(folder, history, config.patience, noise_margin(start.data.count("val")))
     scores = [CaptionScores(start.data)] if start.data.count("val") >= MIN_VALIDATION_IMAGES else []
     if not history and not scores:
         logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)

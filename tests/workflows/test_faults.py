@@ -16,7 +16,7 @@ import pytest
 
 import keras_vscap
 from keras_vscap.workflows.review import faults, review
-from keras_vscap.workflows.run_folder import RunFolder, best_of, is_stale
+from keras_vscap.workflows.run_folder import RunFolder, best_of, is_stale, noise_margin
 from scripts.toy_pictures import write_picture_set
 from tests.conftest import SMALL
 from tfrecords_tools.errors import InputError
@@ -193,6 +193,14 @@ def test_a_full_disk_or_ctrl_c_while_saving_leaves_the_old_file(run, tmp_path, m
         model.save_for_use(tmp_path / "model.keras")
     assert [path.name for path in tmp_path.iterdir()] == ["model.keras"]
     assert all(map(np.array_equal, weights(tmp_path), weights(run)))
+
+
+def test_a_lucky_early_epoch_on_few_photos_is_not_kept():
+    history = [{"epoch": epoch, "val_CIDEr": score} for epoch, score in enumerate([20, 48.5, 42, 45.6, 47.5, 47])]
+    assert best_of(history, noise_margin(50))["epoch"] == 5 and not is_stale(history, 4, noise_margin(50))
+    assert best_of(history, noise_margin(1000))["epoch"] == 1
+    history[0]["val_CIDEr"] = 47.2  # no margin lets a run end below its start
+    assert best_of(history, noise_margin(50))["epoch"] == 4
 
 
 def test_the_best_epoch_is_kept_and_patience_runs_out():
