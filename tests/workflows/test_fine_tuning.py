@@ -150,4 +150,5 @@ def test_the_schedule_follows_the_data_unless_it_is_given(run, data, fruit):
     paper = config(data, VS_LSTM_PAPER, epochs=7)
     assert (paper.epochs, paper.batch_size, paper.learning_rate) == (7, 50, 5e-4)
     assert FineTuningConfig.schedule(photos=5000, novelty=0) == {"epochs": 10, "learning_rate": 2e-3}
-    assert [FineTuningConfig.schedule(100, novelty)["learning_rate"] for novelty in (0.5, 2)] == [2e-3, 4e-3]
+    assert [FineTuningConfig.schedule(200, novelty)["learning_rate"] for novelty in (0.5, 2)] == [2e-3, 4e-3]
+    assert FineTuningConfig.schedule(photos=100, novelty=2) == {"epochs": 2, "learning_rate": 3e-3}
