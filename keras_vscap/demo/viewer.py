@@ -19,6 +19,10 @@ async function send(file) {
     latest = file;
     trigger('clear');
     const stored = await upload(new File([file], 'photo')).catch(() => ({path: file.name}));
+    // A small file can overtake the clearing, which would then wipe its answer.
+    for (let tries = 0; tries < 250 && !element.querySelector('[role=status]'); tries++) {
+        await new Promise(resolve => setTimeout(resolve, 20));
+    }
     if (file === latest) trigger('upload', {name: file.name, stored: stored.path});
 }
 element.addEventListener('change', ({target}) => { if (target.files) { send(target.files[0]); target.value = ''; } });
