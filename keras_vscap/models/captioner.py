@@ -65,7 +65,7 @@ class CaptionerSettings(Settings):
     @classmethod
     def suited_to(cls, data: CaptionDataset) -> dict[str, float]:
         """The defaults that depend on the data."""
-        return {"grid_dropout": {0: 1.0, 1: 0.0}.get(getattr(data, "grid_share", 1), MIXED_GRID_DROPOUT)}
+        return {"grid_dropout": {0.0: 1.0, 1.0: 0.0}.get(data.grid_share, MIXED_GRID_DROPOUT)}
 
 
 class _BackboneSlot(keras.Layer):

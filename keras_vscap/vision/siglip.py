@@ -21,21 +21,27 @@ def load_siglip(pretrained: Pretrained) -> keras.Model:
     )
     weights = TorchWeights(pretrained, "vision_model.")
 
-    def mlp(layer: keras.Layer, name: str) -> None:
-        weights.dense(layer.fc1, f"{name}.mlp.fc1")
-        weights.dense(layer.fc2, f"{name}.mlp.fc2")
-
     weights.convolution(network.embedding.patch_embedding, "embeddings.patch_embedding")
     network.embedding.position_embedding.set_weights([weights["embeddings.position_embedding.weight"]])
-    for number, block in enumerate(network.encoder_layers):
-        name = f"encoder.layers.{number}"
-        weights.attention(block.self_attn, f"{name}.self_attn")
-        weights.norm(block.layer_norm1, f"{name}.layer_norm1")
-        weights.norm(block.layer_norm2, f"{name}.layer_norm2")
-        mlp(block.mlp, name)
+    port_blocks(weights, network.encoder_layers)
     weights.norm(network.post_layer_norm, "post_layernorm")
     network.head.probe.assign(weights["head.probe"])
     weights.fused_attention(network.head.attention, "head.attention")
     weights.norm(network.head.layer_norm, "head.layernorm")
-    mlp(network.head.mlp, "head")
+    _port_mlp(weights, network.head.mlp, "head")
     return network
+
+
+def port_blocks(weights: TorchWeights, blocks: list[keras.Layer]) -> None:
+    """Both towers have the same transformer blocks."""
+    for number, block in enumerate(blocks):
+        name = f"encoder.layers.{number}"
+        weights.attention(block.self_attn, f"{name}.self_attn")
+        weights.norm(block.layer_norm1, f"{name}.layer_norm1")
+        weights.norm(block.layer_norm2, f"{name}.layer_norm2")
+        _port_mlp(weights, block.mlp, name)
+
+
+def _port_mlp(weights: TorchWeights, layer: keras.Layer, name: str) -> None:
+    weights.dense(layer.fc1, f"{name}.mlp.fc1")
+    weights.dense(layer.fc2, f"{name}.mlp.fc2")

@@ -142,8 +142,8 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     first = history[-1]["epoch"] if history else 0
     if history:
         logger.info("Resuming after epoch %d.", first)
-    duties = _chiefs_duties(model, start, config, folder, history) if distribution.is_chief else []
     margin = noise_margin(data.count("val"))
+    duties = _chiefs_duties(model, start, config, folder, history, margin) if distribution.is_chief else []
     if first < config.epochs and not is_stale(history, config.patience, margin):
         with terminating_on_nan() as terminate_on_nan:
             model.fit(
@@ -188,9 +188,9 @@ def _tune_backbone(model: Captioner, config: TrainConfig) -> None:
 
 
 def _chiefs_duties(
-    model: Captioner, start: Start, config: TrainConfig, folder: RunFolder, history: list[Logs]
+    model: Captioner, start: Start, config: TrainConfig, folder: RunFolder, history: list[Logs], margin: float
 ) -> list[keras.callbacks.Callback]:
-    checkpoint = BestCheckpoint(folder, history, config.patience, noise_margin(start.data.count("val")))
+    checkpoint = BestCheckpoint(folder, history, config.patience, margin)
     scores = [CaptionScores(start.data)] if start.data.count("val") >= MIN_VALIDATION_IMAGES else []
     if not history and not scores:
         logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)

@@ -4,6 +4,7 @@ import numpy as np
 from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.porting import TorchWeights
 from keras_vscap.vision.sentence_map import NOISE_SCALE, SentenceMap
+from keras_vscap.vision.siglip import port_blocks
 from keras_vscap.vision.text_tower import LAYERS, POSITIONS, SIZE, TextTower
 from keras_vscap.vision.weights import TEXT_TOWER, Pretrained
 
@@ -27,13 +28,7 @@ def test_the_text_tower_matches_keras_hubs(shared):
     theirs = keras_hub.models.SigLIPTextEncoder(len(used), SIZE, SIZE, LAYERS, num_heads=12, intermediate_dim=4 * SIZE)
     theirs.embedding.token_embedding.set_weights([weights["embeddings.token_embedding.weight"][used]])
     theirs.embedding.position_embedding.set_weights([weights["embeddings.position_embedding.weight"]])
-    for number, block in enumerate(theirs.encoder_layers):
-        name = f"encoder.layers.{number}"
-        weights.attention(block.self_attn, f"{name}.self_attn")
-        weights.norm(block.layer_norm1, f"{name}.layer_norm1")
-        weights.norm(block.layer_norm2, f"{name}.layer_norm2")
-        weights.dense(block.mlp.fc1, f"{name}.mlp.fc1")
-        weights.dense(block.mlp.fc2, f"{name}.mlp.fc2")
+    port_blocks(weights, theirs.encoder_layers)
     weights.norm(theirs.post_layer_norm, "final_layer_norm")
     weights.dense(theirs.head, "head")
     expected = theirs({"token_ids": renumbered.reshape(ids.shape)}).numpy()
