@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import linear
+from keras_vscap.cells.products import LEAST_KERNEL
 from keras_vscap.layers.normalization import Standardization, by_kind, region_normalization
 from keras_vscap.text.vocabulary import Vocabulary
-from keras_vscap.utils.devices import has_bfloat16
 from tfrecords_tools.pipeline import Batch
 
 logger = logging.getLogger(__name__)
@@ -85,6 +85,7 @@ def fit_detector(
     vocabulary: Vocabulary,
     train: tf.data.Dataset,
     val: tf.data.Dataset | None,
+    bfloat16: bool = False,
 ) -> None:
     """Fits on image-level labels. Few steps and dropout keep it honest on the training images.
 
@@ -112,7 +113,7 @@ def fit_detector(
     weights = list(itertools.chain(*fitted))
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, steps))
     optimizer.build(weights)
-    seeds, factors = keras.random.SeedGenerator(), "bfloat16" if has_bfloat16() and size >= 256 else "float32"
+    seeds, factors = keras.random.SeedGenerator(), "bfloat16" if bfloat16 and size * len(words) >= LEAST_KERNEL else "float32"
     signature = [train.element_spec["regions"], train.element_spec["mask"], tf.TensorSpec([None, len(words)])]
 
     @tf.function(input_signature=signature, autograph=False)

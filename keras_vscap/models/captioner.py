@@ -161,12 +161,12 @@ class Captioner(keras.Model, FeatureCaptioner):
     def schema_of(cls, data: CaptionDataset, settings: CaptionerSettings) -> Schema:
         return data.schema
 
-    def adapt(self, data: CaptionDataset) -> None:
-        """Learns what stays fixed while the decoder trains."""
+    def adapt(self, data: CaptionDataset, bfloat16: bool = False) -> None:
+        """Learns what stays fixed while the decoder trains. `bfloat16` is for the detector's large products."""
         self.seen_photos = self.seen_photos.including(data.training_photos())
         train = self.encoded(data.batches("train", detector_batch_size(data.count("train"))))
         val = self.encoded(data.batches("val", 100)) if data.count("val") else None
-        fit_detector(self.detector, self.attribute_words, self.schema.vocabulary, train, val)
+        fit_detector(self.detector, self.attribute_words, self.schema.vocabulary, train, val, bfloat16)
 
     @property
     def attribute_words(self) -> tuple[str, ...]:

@@ -106,8 +106,8 @@ class CRUR(WordByWordCaptioner):
         assert isinstance(settings, CRURSettings)
         return data.labelled_schema(styles=settings.styles, tags=settings.tags or settings.feedback == "tags")
 
-    def adapt(self, data: CaptionDataset) -> None:
-        super().adapt(data)
+    def adapt(self, data: CaptionDataset, bfloat16: bool = False) -> None:
+        super().adapt(data, bfloat16)
         self.summarize.adapt(self.encoded(data.features("train")))
 
     def context(self, features: Features, training: bool = False) -> Context:

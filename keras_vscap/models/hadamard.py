@@ -100,8 +100,8 @@ class HadamardCaptioner(Captioner):
             raise InputError("The hadamard model writes a whole sentence at once. Leave out objective.")
         super().compile(optimizer, objective, **kwargs)
 
-    def adapt(self, data: CaptionDataset) -> None:
-        super().adapt(data)
+    def adapt(self, data: CaptionDataset, bfloat16: bool = False) -> None:
+        super().adapt(data, bfloat16)
         self.summarize.adapt(self.encoded(data.features("train")))
         ids = self.schema.vocabulary.encode(list(dict.fromkeys(data.captions("train"))))
         self.sentences.assign(np.resize(ids.to_tensor(shape=[None, self.length]), self.sentences.shape))  # repeats

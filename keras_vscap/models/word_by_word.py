@@ -82,8 +82,8 @@ class WordByWordCaptioner(Captioner):
             self.to_words = linear(self, output_size, len(self.schema.vocabulary), bias=True, name="word_logits")
         self.built = True
 
-    def adapt(self, data: CaptionDataset) -> None:
-        super().adapt(data)
+    def adapt(self, data: CaptionDataset, bfloat16: bool = False) -> None:
+        super().adapt(data, bfloat16)
         # Left to learn word frequencies themselves, the cells saturate and stall for an epoch or two.
         counts = 1 + data.token_counts()
         self.to_words.bias.assign(np.log(counts / counts.mean()))

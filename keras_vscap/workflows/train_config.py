@@ -33,8 +33,10 @@ class TrainConfig(Settings):
         return "float32" if is_for_products else self.precision
 
     @property
-    def bfloat16(self) -> bool | None:
-        return None if self.precision == "auto" else self.precision == "mixed_bfloat16"
+    def bfloat16(self) -> bool:
+        from keras_vscap.utils.devices import has_bfloat16
+
+        return has_bfloat16() if self.precision == "auto" else self.precision == "mixed_bfloat16"
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
         *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.ids), _sizes(data)),
     )
     if distribution.is_chief and start.is_new and not folder.can_resume:
-        model.adapt(data)
+        model.adapt(data, config.bfloat16)
     model, fed = distribution.mirror(model), data if config.tune_backbone == "none" else data.with_photos()
     batches_of, steps = _epoch(fed, config, distribution)
     objective = _objective(model, data, config, steps)
