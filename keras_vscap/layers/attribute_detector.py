@@ -113,7 +113,8 @@ def fit_detector(
     weights = list(itertools.chain(*fitted))
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, steps))
     optimizer.build(weights)
-    seeds, factors = keras.random.SeedGenerator(), "bfloat16" if bfloat16 and size * len(words) >= LEAST_KERNEL else "float32"
+    seeds = keras.random.SeedGenerator()
+    factors = "bfloat16" if bfloat16 and size * len(words) >= LEAST_KERNEL else "float32"
     signature = [train.element_spec["regions"], train.element_spec["mask"], tf.TensorSpec([None, len(words)])]
 
     @tf.function(input_signature=signature, autograph=False)
