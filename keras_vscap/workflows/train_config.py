@@ -16,6 +16,7 @@ class TrainConfig(Settings):
     learning_rate: float = bounded(2e-3, 1e-12)  # at its peak
     clip_norm: float = bounded(1.0)  # of all gradients together; 0 turns clipping off
     patience: int = bounded(4, 1)  # epochs without a better validation CIDEr before the run stops
+    keep: Literal["best", "last"] = "best"  # of the epochs; last also runs them all
     seed: int = bounded(0, 0, 2**30)
     precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
     tensorboard: bool = False

@@ -142,7 +142,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     first = history[-1]["epoch"] if history else 0
     if history:
         logger.info("Resuming after epoch %d.", first)
-    margin = noise_margin(data.count("val"))
+    margin = noise_margin(data.count("val")) if config.keep == "best" else math.inf
     duties = _chiefs_duties(model, start, config, folder, history, margin) if distribution.is_chief else []
     if first < config.epochs and not is_stale(history, config.patience, margin):
         with terminating_on_nan() as terminate_on_nan:
@@ -194,7 +194,7 @@ def _chiefs_duties(
     scores = [CaptionScores(start.data)] if start.data.count("val") >= MIN_VALIDATION_IMAGES else []
     if not history and not scores:
         logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)
-    elif not history and not start.is_new:  # so that the run never ends with a model worse than its first
+    elif not history and not start.is_new and config.keep == "best":  # so that it never ends worse than it began
         checkpoint.keep(model, {"epoch": 0} | scores[0].measure(model))
     board = [keras.callbacks.TensorBoard(folder.logs, write_graph=False)] if config.tensorboard else []
     return [*scores, Progress(history[-1]["epoch"] if history else 0), *board, checkpoint]

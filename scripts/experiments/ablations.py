@@ -20,7 +20,7 @@ XE = {"epochs": 4, "batch_size": 64}
 RESNET = {"epochs": 5, "whole_photo": False}
 CRUR = RESNET | {"model": "crur"}
 SCST = {"objective": "scst", "epochs": 1, "samples": 5}
-PAPERS_SCST = SCST | {"temperature": 1.0, "baseline": "greedy", "learning_rate": 5e-5}
+PAPERS_SCST = SCST | {"temperature": 1.0, "baseline": "greedy", "learning_rate": 5e-5, "keep": "last"}
 RESAMPLES = 2000
 
 

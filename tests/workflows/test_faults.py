@@ -210,6 +210,13 @@ def test_the_best_epoch_is_kept_and_patience_runs_out():
     assert best_of([{"epoch": 1}, {"epoch": 2}])["epoch"] == 2
 
 
+def test_the_last_epoch_is_kept_on_request_though_it_is_worse(run, data, tmp_path):
+    ruinous = {"init": run, "epochs": 2, "patience": 1, "learning_rate": 1.0}
+    best, last = (keras_vscap.train(data, tmp_path / keep, keep=keep, **ruinous) for keep in ("best", "last"))
+    assert (best["epoch"], last["epoch"]) == (0, 2) and last["val_CIDEr"] < best["val_CIDEr"] / 2
+    assert not all(map(np.array_equal, weights(tmp_path / "last"), weights(tmp_path / "best")))
+
+
 def test_collapse_is_told(run, data, caplog):
     model, dataset = keras_vscap.load_model(run), keras_vscap.CaptionDataset(data)
     with caplog.at_level("INFO"):
