@@ -9,7 +9,7 @@ from keras_vscap.cells.base import LayerOptions, Memory, Rows, SplitCell, State,
 from keras_vscap.text import END
 
 LEAST_DETECTED, MOST_DETECTED = 1e-5, 0.99  # 0 and 1 are kept for what is known, not detected
-MOST_EVIDENCE, CERTAIN, RULED_OUT = 8.0, 24.0, -200.0  # in nats
+MOST_EVIDENCE, CERTAIN, RULED_OUT = 8.0, 16.0, -200.0  # in nats
 GATE_BIAS = -2.0
 INPUT_GAIN, KNOWN_INPUT = 3.0, 8.0
 
