@@ -21,7 +21,7 @@ def fitted(photo: Image.Image, side: int, *, enlarge: bool = True) -> Image.Imag
 
 def outlined(photo: Image.Image, box: np.ndarray) -> Image.Image:
     """Dims all but the box, whose sides are fractions of the photo."""
-    left, top, right, bottom = np.round(box * (2 * photo.size)).astype(int)
+    left, top, right, bottom = np.round(box * (2 * photo.size)).astype(int).tolist()  # Pillow needs plain ints
     picture = photo.point(lambda level: round(DIMMED * level))
     picture.paste(photo.crop((left, top, right, bottom)), (left, top))
     corners = (left, top, max(left, right - 1), max(top, bottom - 1))
