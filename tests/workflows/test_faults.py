@@ -223,7 +223,9 @@ def test_collapse_is_told(run, data, caplog):
         review(model, dataset)
     assert caplog.text.count("reference:") == 3 and "caption:   'A blue ball on coal'" in caplog.text
     assert "The captions" not in caplog.text
-    model.embedding.embeddings.assign(0 * model.embedding.embeddings)
+    kernels = [weight for weight in model.detector.weights if weight.name == "kernel"]
+    for weight in (model.embedding.embeddings, *kernels):  # the photo also reaches the words through the attribute gate
+        weight.assign(0 * weight)
     review(model, dataset)
     assert "all alike: 24 of 24" in caplog.text
 
