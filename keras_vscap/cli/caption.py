@@ -113,8 +113,8 @@ def _print(photo: Path, found: list[Candidate], arguments: argparse.Namespace) -
 
 def _as_json(photo: Path, found: list[Candidate]) -> str:
     def fields(candidate: Candidate) -> dict[str, object]:
-        text, score, tags, confidence = candidate
-        given = {"caption": text, "confidence": confidence, "score": score, "tags": tags or None}
+        text, score, tags, confidence, keywords = candidate
+        given = {"caption": text, "confidence": confidence, "keywords": keywords, "score": score, "tags": tags or None}
         return {name: value for name, value in given.items() if value is not None}
 
     others = {"n_best": [fields(candidate) for candidate in found]} if len(found) > 1 else {}

@@ -139,3 +139,4 @@ class Candidate(NamedTuple):
     score: float | None = None  # the caption's log-probability, where the model gives one
     tags: tuple[str, ...] = ()  # each word's part of speech, where the model gives them
     confidence: float | None = None  # from 0 to 1; only an export from before there was any has none
+    keywords: tuple[str, ...] = ()  # the names and attributes that the model is sure of
