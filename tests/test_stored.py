@@ -4,8 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
+import tensorflow as tf
 
 import keras_vscap
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.explaining.editing import Edits
 
 STORED = Path(__file__).with_name("stored")
 
@@ -18,3 +22,36 @@ def test_version_1():
     assert model.caption_split(data.manifest, "train") == expected["captions"]
     batch = next(iter(data.features("train")))
     np.testing.assert_allclose(batch["regions"][:, 1:], expected["regions"], atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def second():
+    """A model with a gate, styles and a calibration, its test split's features, and what it made of them."""
+    model = keras_vscap.load_model(STORED / "2/model.keras")
+    batch = next(iter(keras_vscap.CaptionDataset(STORED / "2/data", schema=model.schema).features("test")))
+    return model, batch, json.loads((STORED / "2/expected.json").read_bytes())
+
+
+def test_version_2_captions_as_it_did(second):
+    model, batch, expected = second
+    for request in expected["requests"]:
+        found = [best for (best,) in model.decode(batch, DecodingOptions.of(request["options"]))]
+        assert [best.text for best in found] == request["captions"]
+        np.testing.assert_allclose([best.score for best in found], request["scores"], atol=1e-3)
+        np.testing.assert_allclose([best.confidence for best in found], request["confidences"], atol=1e-3)
+
+
+def test_version_2_takes_edits_as_it_did(second):
+    model, batch, expected = second
+    for request in expected["edits"]:
+        edited = Edits.of(**request["edits"], strength=1).apply(model.attributes(batch).numpy(), model.attribute_words)
+        found = model.search(batch | {"attributes": tf.constant(edited)}, DecodingOptions())
+        assert model.schema.vocabulary.decode(found["tokens"][:, 0]) == request["captions"]
+        np.testing.assert_allclose(found["scores"][:, 0], request["scores"], atol=1e-3)
+
+
+def test_version_2_sentences(second):
+    model, _, expected = second
+    sentences = keras_vscap.CaptionDataset(STORED / "2/sentences", schema=model.schema)
+    assert sentences.captions("train") == expected["sentences"]
+    assert next(iter(sentences.batches("train")))["regions"].shape == (12, 1, 8)
