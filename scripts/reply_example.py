@@ -5,7 +5,6 @@ import tensorflow as tf
 
 from keras_vscap import CRUR, CoupledEncoder
 from keras_vscap.data.schema import Schema
-from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary
 from keras_vscap.vision.description import EncoderDescription
 
@@ -28,9 +27,10 @@ class Replier(CRUR):
         self.reader = CoupledEncoder(SIZE, SIZE)
         self.reader.build((None, None, SIZE))
 
-    def context(self, batch, training=False):
-        query = self.reader(self.embed(batch["query"], training), mask=batch["query"] > 0)
-        return super().context({"regions": query[:, None], "mask": tf.ones_like(query[:, :1], tf.bool)}, training)
+    def with_features(self, batch):
+        """The query's vector stands where a photo's would."""
+        query = self.reader(self.embed(batch["query"], training=False), mask=batch["query"] > 0)
+        return batch | {"regions": query[:, None], "mask": tf.ones_like(query[:, :1], tf.bool)}
 
 
 def learn_and_reply():
@@ -41,7 +41,7 @@ def learn_and_reply():
     model.compile(keras.optimizers.Adam(0.01))
     batch = {"query": queries, "captions": replies[:, None]}
     model.fit(tf.data.Dataset.from_tensors(batch).repeat(300), shuffle=False, verbose=0)
-    return dict(zip(DIALOGUE, vocabulary.decode(model.search(batch, DecodingOptions())["tokens"][:, 0]), strict=True))
+    return dict(zip(DIALOGUE, model.generate(batch), strict=True))
 
 
 if __name__ == "__main__":

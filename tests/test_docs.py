@@ -87,7 +87,7 @@ def test_commands_parse_and_links_lead_somewhere(page):
 def test_every_setting_is_documented():
     groups = [TextSettings, *CONFIGS.values(), *(family.Settings for family in FAMILIES.values())]
     manual = PAGES["training.md"] + PAGES["models.md"]
-    assert not [name for group in groups for name in group.names() if f"`{name}`" not in manual]
+    assert not [name for group in groups for name in group.field_names() if f"`{name}`" not in manual]
 
 
 def test_the_reference_lists_every_name_of_the_package():

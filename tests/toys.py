@@ -25,7 +25,7 @@ def toy_schema(words=6, max_length=5, **labels):
 
 def toy_model(family=VSLSTM, schema=None, seed=0, **settings):
     keras.utils.set_random_seed(seed)
-    sizes = {name: size for name, size in SIZES.items() if name in family.Settings.names()}
+    sizes = {name: size for name, size in SIZES.items() if name in family.Settings.field_names()}
     return scramble(family(schema or toy_schema(), **sizes | settings), seed)
 
 

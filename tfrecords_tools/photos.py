@@ -202,11 +202,12 @@ def _pixels(array: np.ndarray) -> np.ndarray:
         array = array[..., 0]
     if array.dtype == np.uint8:
         return array
-    scale = np.float32(255 / _white_level(array))
+    scale = np.float32(255 / white_level(array))
     return (array * scale).round().clip(0, 255).astype(np.uint8)
 
 
-def _white_level(array: np.ndarray) -> int:
+def white_level(array: np.ndarray) -> int:
+    """The value that stands for white, as the pixels' type and values tell."""
     low, high = float(array.min()), float(array.max())
     if array.dtype.kind == "f":
         # Resizing overshoots a little. Values that reach only 2 or 3 are standardised, not a dark photo.
@@ -219,7 +220,7 @@ def _white_level(array: np.ndarray) -> int:
     elif low >= 0 and high <= 65535:
         return 255 if high <= 255 else 65535
     raise InputError(
-        f"The photo's values run from {low:g} to {high:g}. Give 0..255, or floats in 0..1, not normalised."
+        f"The photo's values run from {low:g} to {high:g}, so they look normalised. Give 0..255, or floats in 0..1."
     )
 
 

@@ -7,15 +7,13 @@ from keras import ops
 
 from keras_vscap.cells.base import LayerOptions, Memory, Rows, SplitCell, State, Step, Tensor, linear
 from keras_vscap.text import END
+from keras_vscap.utils.constants import Constants
 
-LEAST_DETECTED, MOST_DETECTED = 1e-5, 0.99  # 0 and 1 are kept for what is known, not detected
-MOST_EVIDENCE, CERTAIN, RULED_OUT = 8.0, 16.0, -200.0  # in nats
-GATE_BIAS = -2.0
-INPUT_GAIN, KNOWN_INPUT = 3.0, 8.0
+GATE_BIAS = -2.0  # at the start of training
 
 
-def uncertain(chances: Tensor) -> Tensor:
-    return ops.clip(chances, LEAST_DETECTED, MOST_DETECTED)
+def uncertain(chances: Tensor, constants: Constants) -> Tensor:
+    return ops.clip(chances, constants.least_detected, constants.most_detected)
 
 
 def hinted(attributes: Tensor, hints: Tensor) -> Tensor:
@@ -25,16 +23,25 @@ def hinted(attributes: Tensor, hints: Tensor) -> Tensor:
     return ops.where(is_ruled_out, 0.0, ops.maximum(attributes, hints))
 
 
-def as_input(attributes: Tensor, dropped: Tensor) -> Tensor:
-    """For a cell. Few attributes are far from 0, so they are enlarged. What is known stands out, and is not dropped."""
-    return ops.where(attributes >= 1, KNOWN_INPUT, ops.where(attributes <= 0, -KNOWN_INPUT, INPUT_GAIN * dropped))
+def as_input(attributes: Tensor, dropped: Tensor, constants: Constants) -> Tensor:
+    """For a cell. What is known stands out, and is not dropped."""
+    known = constants.known_input
+    return _unless_known(attributes, constants.attribute_gain * dropped, present=known, absent=-known)
 
 
-def evidence(attributes: Tensor, usual: Tensor) -> Tensor:
+def evidence(attributes: Tensor, usual: Tensor, constants: Constants) -> Tensor:
     """How far each attribute's log-odds lie above its usual ones."""
-    odds, usual_odds = (chances / (1 - chances) for chances in map(uncertain, (attributes, usual)))
-    excess = ops.minimum(ops.log(odds / usual_odds), MOST_EVIDENCE)
-    return ops.where(attributes >= 1, CERTAIN, ops.where(attributes <= 0, RULED_OUT, excess))
+
+    def odds(chances: Tensor) -> Tensor:
+        chances = uncertain(chances, constants)
+        return chances / (1 - chances)
+
+    excess = ops.minimum(ops.log(odds(attributes) / odds(usual)), constants.most_evidence)
+    return _unless_known(attributes, excess, present=constants.certain, absent=constants.ruled_out)
+
+
+def _unless_known(attributes: Tensor, values: Tensor, *, present: float, absent: float) -> Tensor:
+    return ops.where(attributes >= 1, present, ops.where(attributes <= 0, absent, values))
 
 
 class AttributeGate(SplitCell):
@@ -44,8 +51,9 @@ class AttributeGate(SplitCell):
     attribute's. Its output is h, and then the bonuses.
     """
 
-    def __init__(self, units: int, span: int, **kwargs: Unpack[LayerOptions]) -> None:
+    def __init__(self, units: int, span: int, most_evidence: float, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__([span], [], units + span, **kwargs)
+        self.most_evidence = most_evidence
         closed = {"kernel_initializer": "zeros", "bias_initializer": keras.initializers.Constant(GATE_BIAS)}
         self.gates = linear(self, units, 2, bias=True, activation="sigmoid", name="word_and_end_gates", **closed)
         self.built = True
@@ -60,7 +68,7 @@ class AttributeGate(SplitCell):
 
     def read_out(self, inputs: tuple[Tensor, Tensor], outputs: Tensor) -> Tensor:
         hidden, left = inputs[0], ops.stop_gradient(outputs)
-        pending = ops.relu(ops.max(left, axis=1, keepdims=True) - MOST_EVIDENCE)
+        pending = ops.relu(ops.max(left, axis=1, keepdims=True) - self.most_evidence)
         word_gate, end_gate = ops.split(self.gates(hidden), 2, axis=1)
         parts = [hidden, word_gate * left[:, :END], -end_gate * pending, word_gate * left[:, END + 1 :]]
         return ops.concatenate(parts, axis=1)

@@ -4,11 +4,12 @@ Left alone, each step would write a gradient of the kernel's full size for its f
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import keras
 import tensorflow as tf
 
-from keras_vscap.cells.products import as_factor
+from keras_vscap.cells.products import as_factor, matmul
 
 WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]
 
@@ -27,7 +28,9 @@ class DeferredGradient:
         @tf.custom_gradient
         def zeros(kernel: tf.Tensor) -> WithGradient:
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
-                return tf.matmul(tf.cast(self.inputs, kernel.dtype), tf.cast(upstream, kernel.dtype), transpose_a=True)
+                return matmul(
+                    self.inputs, tf.cast(upstream, kernel.dtype), kernel.dtype, partial(tf.matmul, transpose_a=True)
+                )
 
             return tf.zeros([tokens, layer.units], layer.compute_dtype), gradient
 
@@ -40,14 +43,11 @@ class DeferredGradient:
 
         @tf.custom_gradient
         def product(inputs: tf.Tensor) -> WithGradient:
-            return _times(inputs, self._kernel), lambda upstream: _times(upstream, self._transposed)
+            outputs = matmul(inputs, self._kernel, inputs.dtype)
+            return outputs, lambda upstream: matmul(upstream, self._transposed, upstream.dtype)
 
         # Unlike +, add_n never broadcasts, so inputs with other rows fail under this name.
         outputs = tf.add_n([product(inputs), zeros], name="rows_apply_needs_a_row_for_each_caption")
         if self._layer.use_bias:
             outputs = tf.nn.bias_add(outputs, tf.cast(self._layer.bias.value, outputs.dtype))
         return self._layer.activation(outputs)
-
-
-def _times(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.cast(rows, kernel.dtype) @ kernel, rows.dtype)

@@ -4,7 +4,7 @@ A processor with bfloat16 instructions multiplies matrices twice as fast in it, 
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -33,6 +33,13 @@ def as_factor(weight: keras.Variable, dtype: str) -> keras.KerasTensor:
     return ops.cast(weight, dtype) if lowered is None else lowered
 
 
+def matmul(
+    left: keras.KerasTensor, right: keras.KerasTensor, dtype: str, multiply: Callable = ops.matmul
+) -> keras.KerasTensor:
+    """Multiplies in the type of `right`, which may be bfloat16, and gives the result in `dtype`."""
+    return ops.cast(multiply(ops.cast(left, right.dtype), right), dtype)
+
+
 class Dense(keras.layers.Dense):
     """Keras's, but for `bfloat16_products`. Model files name its weights after the class, so it has Keras's name."""
 
@@ -40,5 +47,5 @@ class Dense(keras.layers.Dense):
         kernel = (_kernels.get() or {}).get(id(self.kernel))
         if kernel is None:
             return super().call(inputs)
-        outputs = ops.cast(ops.matmul(ops.cast(inputs, "bfloat16"), kernel), self.compute_dtype)
+        outputs = matmul(inputs, kernel, self.compute_dtype)
         return self.activation(ops.add(outputs, self.bias) if self.use_bias else outputs)

@@ -23,10 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from keras_vscap.explaining.html_report import write_gallery
     from keras_vscap.workflows.evaluation import SplitCaptions
-    from keras_vscap.workflows.html_report import write_gallery
     from keras_vscap.workflows.loading import data_files, load_model, model_files
-    from keras_vscap.workflows.quick import QuickCaptioner
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
     manifest.record_files(arguments.split)  # a missing split is told before the model loads
@@ -40,12 +39,11 @@ def run(arguments: argparse.Namespace) -> None:
         if not any(reports) and not any(captions.references.values()):  # photos without captions have nothing to score
             return
     extra: dict[str, float] = {"Photos left out": captions.left_out} if captions.left_out else {}
-    if isinstance(model, QuickCaptioner) and (model.tags or arguments.style):
-        model = model.keras_model
-    if hasattr(model, "schema"):  # an export is scored without TensorFlow
+    if (model.tags or arguments.style) and (keras_model := model.as_keras()):  # an export needs no TensorFlow
         from keras_vscap.workflows.grammar_scores import grammar_scores
 
-        extra |= grammar_scores(model, manifest, arguments.split, list(captions.results.values()), arguments.style)
+        texts = list(captions.results.values())
+        extra |= grammar_scores(keras_model, manifest, arguments.split, texts, arguments.style)
     training = (text for entry in manifest.entries("train") for text in entry.captions)
     report = print_report(
         arguments,

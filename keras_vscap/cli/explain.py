@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from keras_vscap.cli.caption import add_precision_argument
 from keras_vscap.cli.options import (
     add_decoding_arguments,
     add_model_argument,
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--strength", type=float, default=STRENGTH, metavar="X", help="for a model with no attribute gate (%(default)s)"
     )
+    add_precision_argument(parser)
     add_decoding_arguments(parser, sampling=False)
 
 
@@ -47,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.explaining.explainer import Explainer
     from keras_vscap.workflows.loading import load_model
 
-    model = load_model(arguments.model, backbone=arguments.backbone)
+    model = load_model(arguments.model, backbone=arguments.backbone, precision=arguments.precision)
     explanation = Explainer(model, arguments.photo).explain(edits, **options)
     if arguments.json:
         fields = {"image": str(arguments.photo), **explanation.as_dict(arguments.attributes)}

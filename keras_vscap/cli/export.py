@@ -11,7 +11,6 @@ from keras_vscap.cli.options import (
     decoding_options_from,
 )
 from keras_vscap.export import FORMATS
-from tfrecords_tools.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +34,6 @@ def run(arguments: argparse.Namespace) -> None:
     from tfrecords_tools.photos import find_photos
 
     options, model = decoding_options_from(arguments), load_model(arguments.model, backbone=arguments.backbone)
-    if not hasattr(model, "export"):
-        raise InputError(f"{arguments.model} is an export already. Give a run folder or a .keras file.")
     model.export(
         arguments.out,
         arguments.format,

@@ -72,7 +72,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool = 
 
 def decoding_options_from(arguments: argparse.Namespace) -> dict[str, object]:
     """Only those that were given, checked before any model loads."""
-    given = {name: getattr(arguments, name, None) for name in DecodingOptions.names()}
+    given = {name: getattr(arguments, name, None) for name in DecodingOptions.field_names()}
     options = {name: value for name, value in given.items() if value is not None}
     DecodingOptions.of(options)
     return options

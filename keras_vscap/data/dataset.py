@@ -258,8 +258,9 @@ def _photo_paths(source: Source) -> dict[str, PathLike]:
 
 def _is_retrained(source: Source, schema: Schema) -> bool:
     """Whether the features come from the model's backbone and regions, but at another stage of its training."""
-    stored = source.encoder
-    return stored.identity != schema.encoder.identity == stored.with_tuning(schema.encoder.tuning).identity
+    stored, ours = source.encoder, schema.encoder
+    same_base_model = stored.with_tuning("").identity == ours.with_tuning("").identity
+    return same_base_model and stored.tuning != ours.tuning
 
 
 def _fingerprints(batch: Batch, suited: list[int]) -> Batch:

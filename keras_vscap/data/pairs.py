@@ -12,12 +12,12 @@ from tqdm import tqdm
 from tfrecords_tools.captions import Caption
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Entry, Manifest
+from tfrecords_tools.photos import white_level
 from tfrecords_tools.records import Regions, rounded
 from tfrecords_tools.sources import PhotoEncoder
 from tfrecords_tools.writing import write_dataset
 
 PAIRS = "Give batches of (pixels, captions): numbers [images, height, width, 3], and strings [images] or [images, n]."
-NORMALISED = "The pixels look normalised. Give 0..255, or floats in 0..1; the backbone does its own scaling."
 
 
 def as_pixels(pixels: tf.Tensor | tf.RaggedTensor, size: int) -> tf.Tensor:
@@ -26,11 +26,10 @@ def as_pixels(pixels: tf.Tensor | tf.RaggedTensor, size: int) -> tf.Tensor:
     if not is_numbers or not pixels.shape.is_compatible_with([None, None, None, 3]):
         raise InputError(f"The pixels are {_described(pixels)}. {PAIRS}")
     scale = 1.0
-    if pixels.dtype.is_floating:
-        low, high = tf.reduce_min(pixels), tf.reduce_max(pixels)
-        is_unit = (low >= -0.25) & (high <= 1.25)
-        tf.debugging.Assert(is_unit | ((low >= -64) & (high <= 320) & ((low >= 0) | (high >= 8))), [NORMALISED])
-        scale = tf.where(is_unit, 255.0, 1.0)
+    if pixels.dtype != tf.uint8:
+        values = pixels.flat_values if isinstance(pixels, tf.RaggedTensor) else pixels
+        scale = tf.numpy_function(lambda array: np.float32(255 / white_level(array)), [values], tf.float32)
+        scale = tf.stop_gradient(tf.ensure_shape(scale, []))
     if pixels.shape[1:] != (size, size, 3):
         pixels = tf.image.resize(pixels, [size, size], "bicubic", antialias=True)
     return tf.ensure_shape(tf.clip_by_value(scale * tf.cast(pixels, tf.float32), 0, 255), [None, size, size, 3])

@@ -2,16 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
 
+from keras_vscap.text.language import Language
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.utils.constants import Constants
 from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.tuning import TunedWeights
-from tfrecords_tools.errors import InputError
 
 LISTS = ("styles", "tags", "word_tags", "attributes")
 
@@ -24,17 +25,20 @@ class Schema:
     tags: tuple[str, ...] = ()  # parts of speech, by id
     word_tags: tuple[int, ...] = ()  # each token's usual tag
     attributes: tuple[str, ...] = ()  # what the detector looks for; if empty, the first content words
+    constants: Constants = Constants()
     tuned: TunedWeights = field(default=TunedWeights(), compare=False, repr=False)  # `encoder` has their checksum
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
         labels = {name: tuple(config[name]) for name in LISTS}
         encoder = EncoderDescription.from_config(config["encoder"]).with_tuning("")  # that comes with the weights
-        return cls(encoder, Vocabulary.from_config(config["vocabulary"]), tuned=TunedWeights(), **labels)
+        constants = Constants(**config["constants"])
+        return cls(encoder, Vocabulary.from_config(config["vocabulary"]), constants=constants, **labels)
 
     def get_config(self) -> dict[str, Any]:
         labels = {name: list(getattr(self, name)) for name in LISTS}
-        return {"encoder": self.encoder.get_config(), "vocabulary": self.vocabulary.get_config(), **labels}
+        parts = {"encoder": self.encoder.get_config(), "vocabulary": self.vocabulary.get_config()}
+        return parts | labels | {"constants": asdict(self.constants)}
 
     @property
     def feature_size(self) -> int:
@@ -47,12 +51,9 @@ class Schema:
             "mask": tf.TensorSpec([None, None], tf.bool, name="mask"),
         }
 
-    def style_id(self, style: str | None) -> int:
-        names = [name.casefold() for name in self.styles]
-        if style is None or style.casefold() in names:
-            return 0 if style is None else 1 + names.index(style.casefold())
-        cure = f"It has: {', '.join(self.styles)}." if names else "Train with --set styles=true."
-        raise InputError(f"This model has no style {style!r}. {cure}")
+    @cached_property
+    def language(self) -> Language:
+        return Language(self.vocabulary, self.styles, self.constants)
 
     @cached_property
     def fingerprint(self) -> int:

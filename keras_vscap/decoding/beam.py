@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
+import keras
 import tensorflow as tf
 
-from keras_vscap.cells.base import Rows, State
-from keras_vscap.decoding.contract import Context, Decoder, decode_step
+from keras_vscap.cells.base import Notes, Rows, State
+from keras_vscap.decoding.contract import Context, Decoder, decode_step, notes_by_token
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.rules import NEVER, Progress, forbid_unless
-from keras_vscap.decoding.steering import rules_for
+from keras_vscap.decoding.rules import NEVER, Progress, Rules, forbid_unless
 from keras_vscap.text import END, PAD, START
 
 
@@ -18,6 +17,7 @@ class Hypotheses(NamedTuple):
 
     tokens: tf.Tensor  # [images, n_best, steps]
     scores: tf.Tensor  # [images, n_best]: log-probabilities
+    notes: Notes  # each [images, n_best, steps, ...]
 
 
 class _Beams(NamedTuple):
@@ -30,25 +30,31 @@ class _Beams(NamedTuple):
     lengths: tf.Tensor
     states: list[State]
     progress: Progress
+    notes: Notes  # each [rows, steps, ...]
 
 
-def beam_search(decoder: Decoder, context: Context, styles: tf.Tensor, options: DecodingOptions) -> Hypotheses:
+def beam_search(
+    decoder: Decoder, context: Context, styles: tf.Tensor, rules: Rules, options: DecodingOptions, *, notes: bool
+) -> Hypotheses:
     """A finished caption keeps its place in the beam until a better one takes it. `styles` is [images].
 
     With `include`, an image has a beam for each set of the words, as in Anderson et al. (2017). The captions that
     have paid for an unlikely word then compete only with each other, and so for its best place.
     """
-    rules, width = rules_for(decoder.schema.vocabulary, options), options.width
-    steps, per_image = rules.steps, rules.beams * width
+    request, steps, width = rules.request, rules.steps, options.width
+    per_image = keras.ops.shape(request["row_beams"])[0] if rules.has_phrases else width
     rows, count = Rows.of(context.images, per_image), context.images * per_image
     row_styles, images = rows.spread(styles), tf.range(context.images)[:, None]
-    own_beams = np.arange(per_image, dtype=np.int32) // width
 
-    def rank(scores: tf.Tensor, lengths: tf.Tensor | float) -> tf.Tensor:
-        return scores / lengths**options.length_penalty if options.length_penalty else scores
+    def rank(scores: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        return scores / lengths ** request["length_penalty"]
+
+    def decode(last: tf.Tensor, states: list[State]) -> tuple[tf.Tensor, list[State], Notes]:
+        outputs, states, own_notes = decode_step(decoder, context, rows, last, row_styles, states)
+        return outputs, states, notes_by_token(decoder, own_notes) if notes else {}
 
     def extend(step: tf.Tensor, _: tf.Tensor, beams: _Beams) -> tuple[tf.Tensor, tf.Tensor, _Beams]:
-        outputs, states = decode_step(decoder, context, rows, beams.last, row_styles, beams.states)
+        outputs, states, new_notes = decode(beams.last, beams.states)
         scores = tf.nn.log_softmax(decoder.logits(outputs))
         gains, moves, progress = rules.branches(scores, beams.progress, beams.tokens, step, min(width, scores.shape[1]))
         branches = moves.shape[1]
@@ -58,48 +64,57 @@ def beam_search(decoder: Decoder, context: Context, styles: tf.Tensor, options: 
         scores = beams.scores[:, None] + running * gains + (1 - running) * _only_first(branches)
         words, progress = rules.advance(progress, moves * tf.cast(running, tf.int32))
         lengths = beams.lengths + beams.running
+        is_now = tf.cast(tf.range(steps) == step, tf.int32)
+        at_this_step = tf.cast(is_now, tf.float32)[:, None]
+        all_notes = {name: beams.notes[name] + at_this_step * new[:, None] for name, new in new_notes.items()}
 
         ranks = tf.reshape(rank(scores, lengths[:, None]), [-1, 1, per_image * branches])
-        if rules.beams > 1:
+        if rules.has_phrases:
             targets = tf.reshape(rules.beam_of(progress), [-1, 1, per_image * branches])
-            ranks += forbid_unless(targets == tf.range(rules.beams)[:, None])
+            ranks += forbid_unless(targets == request["beams"][:, None])
         best = tf.math.top_k(tf.reshape(ranks, [-1, per_image * branches]), width).indices
         chosen = tf.reshape(tf.reshape(best, [-1, per_image]) + per_image * branches * images, [-1])
         last, scores, progress = tf.nest.map_structure(
             lambda values: tf.gather(tf.reshape(values, [-1]), chosen), (words, scores, progress)
         )
-        if rules.beams > 1:  # a beam with too few rows of its own was filled up with others
-            scores += tf.reshape(forbid_unless(tf.reshape(rules.beam_of(progress), [-1, per_image]) == own_beams), [-1])
+        if rules.has_phrases:  # a beam with too few rows of its own was filled up with others
+            is_own = tf.reshape(rules.beam_of(progress), [-1, per_image]) == request["row_beams"]
+            scores += tf.reshape(forbid_unless(is_own), [-1])
         parents = chosen // branches
-        tokens, lengths, states = tf.nest.map_structure(
-            lambda values: tf.gather(values, parents), (beams.tokens, lengths, states)
+        tokens, lengths, states, all_notes = tf.nest.map_structure(
+            lambda values: tf.gather(values, parents), (beams.tokens, lengths, states, all_notes)
         )
-        tokens += last[:, None] * tf.cast(tf.range(steps) == step, tf.int32)
+        tokens += last[:, None] * is_now
         running = tf.cast((last != END) & (last != PAD), tf.float32)
-        beams = _Beams(tokens, last, running, scores, lengths, states, progress)
+        beams = _Beams(tokens, last, running, scores, lengths, states, progress, all_notes)
         return step + 1, could_improve(beams), beams
 
     def could_improve(beams: _Beams) -> tf.Tensor:
         """Scores only fall, so a row can at best keep its own to the greatest length."""
-        to_beat = tf.reshape(rank(beams.scores, beams.lengths), [-1, per_image])[:, options.n_best - 1, None]
-        at_best = tf.reshape(rank(beams.scores, float(steps)), [-1, per_image])
+        to_beat = tf.reshape(rank(beams.scores, beams.lengths), [-1, per_image])[:, options.n_best - 1 : options.n_best]
+        at_best = tf.reshape(rank(beams.scores, tf.cast(steps, tf.float32)), [-1, per_image])
         return tf.reduce_max(beams.running * tf.reshape(tf.cast(at_best >= to_beat, tf.float32), [-1])) > 0
 
+    def best_rows(values: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(values, [-1, per_image, *keras.ops.shape(values)[1:]])[:, : options.n_best]
+
+    starts, states = tf.fill([count], START), context.states(rows)
+    example_notes = decode(starts, states)[2] if notes else {}  # only their shapes are used
     beams = _Beams(
         tokens=tf.zeros([count, steps], tf.int32),
-        last=tf.fill([count], START),
+        last=starts,
         running=tf.ones([count]),
         scores=tf.tile(_only_first(per_image), [context.images]),  # the rows start alike, so only one may branch
         lengths=tf.zeros([count]),
-        states=context.states(rows),
+        states=states,
         progress=rules.start(count),
+        notes={name: tf.zeros([count, steps, keras.ops.shape(one)[1]]) for name, one in example_notes.items()},
     )
     start = (tf.constant(0), tf.constant(True), beams)
     *_, beams = tf.while_loop(lambda step, goes_on, _: (step < steps) & goes_on, extend, start)
-    tokens = tf.reshape(beams.tokens, [-1, per_image, steps])
-    scores = tf.reshape(beams.scores - beams.progress.get("misfit", 0.0), [-1, per_image])  # which only ranked them
-    return Hypotheses(tokens[:, : options.n_best], scores[:, : options.n_best])
+    scores = beams.scores - beams.progress.get("misfit", 0.0)  # which only ranked them
+    return tf.nest.map_structure(best_rows, Hypotheses(beams.tokens, scores, beams.notes))
 
 
-def _only_first(count: int) -> np.ndarray:
-    return np.where(np.arange(count) == 0, 0, 10 * NEVER).astype(np.float32)
+def _only_first(count: tf.Tensor | int) -> tf.Tensor:
+    return 10 * NEVER * tf.cast(tf.range(count) > 0, tf.float32)

@@ -1,7 +1,6 @@
 """How far to trust a caption: in the graph, from ops that every export format has."""
 
 import base64
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypedDict
 
@@ -11,11 +10,7 @@ import tensorflow as tf
 
 from keras_vscap.decoding.contract import Features
 from keras_vscap.layers.pooling import masked_mean
-from keras_vscap.text import FIRST_WORD
-from keras_vscap.text.vocabulary import Vocabulary, known
-
-LEAST_CHANCE = 1e-3  # of a word, so that one which the detector misses does not outweigh all the others
-STEEPNESS = 12.0  # familiarity falls from 0.9 to 0.1 as the squared distance grows by 44%
+from keras_vscap.text.vocabulary import known
 
 
 class DomainConfig(TypedDict):
@@ -29,6 +24,7 @@ class CalibrationConfig(TypedDict):
     slope: float
     bias: float
     level: float | None
+    steepness: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +59,14 @@ class Calibration:
         slope: Of the logistic curve.
         bias: Likewise.
         level: The CIDEr that the confidence is the chance of reaching. None if no validation photos have set it.
+        steepness: At 12, familiarity falls from 0.9 to 0.1 as the squared distance grows by 44%.
     """
 
     domains: tuple[Domain, ...] = ()
     slope: float = 1.3
     bias: float = 3.4
     level: float | None = None
+    steepness: float = 12.0
 
     def confidence(self, vectors: tf.Tensor, support: tf.Tensor) -> tf.Tensor:
         """From `picture_vectors` and `word_support` to [images, captions]."""
@@ -79,16 +77,22 @@ class Calibration:
         if not self.domains:
             return tf.ones_like(vectors[:, 0])
         nearest = tf.reduce_min(tf.stack([domain.squared_distances(vectors) for domain in self.domains]), axis=0)
-        return tf.sigmoid(-STEEPNESS * tf.math.log(tf.maximum(nearest, 1e-3)))
+        return tf.sigmoid(-self.steepness * tf.math.log(tf.maximum(nearest, 1e-3)))
 
     def get_config(self) -> CalibrationConfig:
         domains = [domain.get_config() for domain in self.domains]
-        return {"domains": domains, "slope": self.slope, "bias": self.bias, "level": self.level}
+        return {
+            "domains": domains,
+            "slope": self.slope,
+            "bias": self.bias,
+            "level": self.level,
+            "steepness": self.steepness,
+        }
 
     @classmethod
     def from_config(cls, config: CalibrationConfig, feature_size: int) -> Self:
         domains = tuple(Domain.from_config(domain, feature_size) for domain in config["domains"])
-        return cls(domains, float(config["slope"]), float(config["bias"]), config["level"])
+        return cls(domains, float(config["slope"]), float(config["bias"]), config["level"], float(config["steepness"]))
 
 
 def picture_vectors(features: Features) -> tf.Tensor:
@@ -96,26 +100,24 @@ def picture_vectors(features: Features) -> tf.Tensor:
     return masked_mean(tf.cast(features["regions"], tf.float32), features["mask"])
 
 
-def word_support(attributes: tf.Tensor, words: Sequence[str], vocabulary: Vocabulary, tokens: tf.Tensor) -> tf.Tensor:
+def word_support(attributes: tf.Tensor, columns: np.ndarray, tokens: tf.Tensor, least_chance: float) -> tf.Tensor:
     """The detector's mean log-probability of those of each caption's words that it looks for: [images, captions].
 
     The decoder's own probability is left out, since SCST, sampling, styles and forced words all shift it.
 
     Args:
         attributes: The probabilities [images, words].
-        words: What they are the probabilities of.
-        vocabulary: The model's.
+        columns: By token, its attribute from 1 on, or 0.
         tokens: The captions [images, captions, steps].
+        least_chance: Of any word.
     """
-    places = {word: place for place, word in enumerate(words)}
-    by_token = [-1] * FIRST_WORD + [places.get(token.key, -1) if token.is_word else -1 for token in vocabulary.tokens]
-    columns = tf.gather(np.array(by_token, np.int32), known(tokens, len(vocabulary)))
-    counted = tf.cast(columns >= 0, tf.float32)
+    found = tf.gather(columns, known(tokens, len(columns)))
+    counted = tf.cast(found > 0, tf.float32)
     rows = tf.range(keras.ops.shape(attributes)[0])[:, None, None]
-    chances = tf.gather(tf.reshape(attributes, [-1]), tf.maximum(columns, 0) + len(words) * rows)
+    chances = tf.gather(tf.reshape(attributes, [-1]), tf.maximum(found - 1, 0) + attributes.shape[1] * rows)
     # Counted up from the least chance, which is then what a caption with none of the words has.
-    gains = counted * tf.math.log(1 + chances / LEAST_CHANCE)
-    return tf.reduce_sum(gains, axis=2) / tf.maximum(tf.reduce_sum(counted, axis=2), 1.0) + np.log(LEAST_CHANCE)
+    gains = counted * tf.math.log(1 + chances / least_chance)
+    return tf.reduce_sum(gains, axis=2) / tf.maximum(tf.reduce_sum(counted, axis=2), 1.0) + np.log(least_chance)
 
 
 def _packed(values: np.ndarray) -> str:

@@ -2,23 +2,21 @@
 
 The machine reads text and not ids, so it makes no difference which pieces spell a word. Its state has two parts:
 a node, which is the end of the caption as far as a phrase could start there, and a bit for each included phrase.
-A move writes one token, or a whole included phrase.
+A move writes one token, or a whole included phrase. Loads without TensorFlow.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import regex
-import tensorflow as tf
 
 from keras_vscap.decoding.phrases import LETTER, folded, says, whole
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.scored_words import UNSPACED_CHARACTER
+from keras_vscap.text.token_list import TokenList
 from keras_vscap.text.tokens import NO_CLOSING, Token, as_bytes
-from keras_vscap.text.vocabulary import MAX_TOKENS, Vocabulary
 from tfrecords_tools.errors import InputError
 
 DEAD, ENDED, WITHIN_A_WORD, BETWEEN_WORDS = range(4)  # the nodes that every machine has
@@ -26,6 +24,7 @@ WORD, NO_WAY = 2**12, 2**28  # a cost is WORD × words + tokens, so that the few
 _LENGTHENS = regex.compile(rf"{LETTER}|[\p{{M}}\p{{Cf}}'’_-]|$")  # an empty token could hide one that does
 _ENDS_IN_A_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]$")
 _TYPED_WORD = regex.compile(rf"{LETTER}+(?:['’-]{LETTER}+)*")
+_WHOLE_WORD = regex.compile(rf"{_TYPED_WORD.pattern}|\S")
 _LONE_BYTE = regex.compile(r"\p{Cs}")
 
 
@@ -52,8 +51,22 @@ class Machine(NamedTuple):
     must_go_on: np.ndarray  # [nodes]: a banned word stands there, unless the next piece makes it another
 
 
+def free_machine(vocabulary: TokenList) -> Machine:
+    """Allows every token. As in all machines, no move of kind 0 is allowed."""
+    return Machine(
+        prefix=Spelled("", (), 0),
+        included=[],
+        first_node=0,
+        kinds=np.ones(len(vocabulary), np.int32),
+        costs=np.array([NO_WAY, 0]),
+        next_nodes=np.zeros((1, 2), np.int32),
+        costs_to_end=np.zeros((1, 1), np.int32),
+        must_go_on=np.zeros(1, bool),
+    )
+
+
 @lru_cache(maxsize=8)
-def compile_machine(vocabulary: Vocabulary, ban: tuple[str, ...], include: tuple[str, ...], prefix: str) -> Machine:
+def compile_machine(vocabulary: TokenList, ban: tuple[str, ...], include: tuple[str, ...], prefix: str) -> Machine:
     opening, included = _spell(vocabulary, prefix, _not_said_by_others(include, prefix))
     matcher = _Matcher(ban, [phrase.text for phrase in included])
     kinds, next_nodes, costs, lengthens = _kinds_of_moves(vocabulary, included, matcher)
@@ -111,7 +124,7 @@ class _Matcher:
 
 
 def _kinds_of_moves(
-    vocabulary: Vocabulary, included: list[Spelled], matcher: _Matcher
+    vocabulary: TokenList, included: list[Spelled], matcher: _Matcher
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each move's kind. Then, by kind: its next nodes, its cost, and whether it lengthens the word before it."""
     never = (np.full_like(matcher.said, DEAD).tobytes(), 1, False)
@@ -158,9 +171,8 @@ def _not_said_by_others(include: Sequence[str], prefix: str) -> list[str]:
     return kept
 
 
-def _spell(vocabulary: Vocabulary, prefix: str, include: Sequence[str]) -> tuple[Spelled, list[Spelled]]:
+def _spell(vocabulary: TokenList, prefix: str, include: Sequence[str]) -> tuple[Spelled, list[Spelled]]:
     """In the tokens that training would use. The prefix stays as typed, and other words take their usual case."""
-    verbatim = replace(vocabulary, max_length=MAX_TOKENS, closing="", punctuation=True, pretokenized=False)
     is_unspaced = any(UNSPACED_CHARACTER.match(word) for word in vocabulary.ids)
 
     def token(number: int) -> Token:
@@ -170,20 +182,21 @@ def _spell(vocabulary: Vocabulary, prefix: str, include: Sequence[str]) -> tuple
         number = vocabulary.ids.get(typed[0].lower())
         return token(number).spelling if number else typed[0]
 
-    def spelled(text: str, after: str = "") -> Spelled:
-        with tf.init_scope():
-            before, tokens = (ids[:-1] for ids in verbatim.encode([after, after + text]).to_list())
-        tokens = tokens[len(before) :]
-        if not all(FIRST_WORD <= number < len(vocabulary) for number in tokens):
+    def spelled(text: str, *, is_opening: bool) -> Spelled:
+        if vocabulary.is_lossless:
+            tokens = vocabulary.longest_matches(text, is_opening=is_opening)
+        else:
+            tokens = [vocabulary.ids.get(word, 0) for word in _WHOLE_WORD.findall(text.lower())]
+        if not tokens or not all(tokens):
             raise InputError(f"This model has whole words only, and cannot write {text.strip()!r}. Try other words.")
         written = b"".join(as_bytes(token(number).text) for number in tokens).decode()
         return Spelled(written, tuple(tokens), len(tokens[:1]) + int(vocabulary.starts_word[tokens[1:]].sum()))
 
     def within_a_caption(phrase: str) -> Spelled:
         space = "" if is_unspaced and UNSPACED_CHARACTER.match(phrase) else " "
-        return spelled(space + _TYPED_WORD.sub(usual, phrase), after="x")  # any word will do
+        return spelled(space + _TYPED_WORD.sub(usual, phrase), is_opening=False)
 
-    opening = spelled(prefix) if prefix else Spelled("", (), 0)
+    opening = spelled(prefix, is_opening=True) if prefix else Spelled("", (), 0)
     if vocabulary.closing and prefix.endswith(vocabulary.closing):  # or the end would write a second one
         opening = opening._replace(tokens=(*opening.tokens, FIRST_WORD + vocabulary.tokens.index(NO_CLOSING)))
     return opening, list(map(within_a_caption, include))

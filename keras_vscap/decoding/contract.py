@@ -36,7 +36,10 @@ class Decoder(Protocol):
 
     schema: Schema
     cells: Sequence[SplitCell]
-    hinted_ids: np.ndarray | None = None  # each attribute's token, if `context` reads `hints` about attributes
+    hinted_columns: np.ndarray | None = None  # by token, its attribute from 1 on, if `context` reads `hints` about them
+
+    @property
+    def attribute_count(self) -> int: ...
 
     @property
     def calibration(self) -> Hashable:
@@ -62,16 +65,25 @@ class Decoder(Protocol):
 
 def decode_step(
     decoder: Decoder, context: Context, rows: Rows, words: tf.Tensor, styles: tf.Tensor, states: Sequence[State]
-) -> tuple[tf.Tensor, list[State]]:
+) -> tuple[tf.Tensor, list[State], Notes]:
     """Feeds each row one word, through as many cells as there are states."""
-    below, new_states = None, []
+    below, new_states, notes = None, [], {}
     for level, state in enumerate(states):
         cell, memory = decoder.cells[level], context.memories[level]
         inputs = decoder.feed(level, Reading(words, styles, below))
-        outputs, state, _ = cell.recur(cell.project(inputs, memory, rows), state, memory, rows)
+        outputs, state, own_notes = cell.recur(cell.project(inputs, memory, rows), state, memory, rows)
         below = cell.read_out(inputs, outputs)
         new_states.append(state)
-    return below, new_states
+        notes.update(own_notes)
+    return below, new_states, notes
+
+
+def notes_by_token(decoder: Decoder, notes: Notes) -> Notes:
+    """What an explanation keeps of a step's notes, each float32 [tokens, ...]: the `attention` and the `tag`."""
+    kept = {"attention": notes["attention"]} if "attention" in notes else {}
+    if (tag_logits := decoder.tag_logits(notes)) is not None:
+        kept["tag"] = tf.argmax(tag_logits, axis=1)[:, None]
+    return {name: tf.cast(values, tf.float32) for name, values in kept.items()}
 
 
 def any_rows(tensors: object) -> object:

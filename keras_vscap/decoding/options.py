@@ -10,6 +10,7 @@ from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
 MAX_BEAM = 256
+MAX_ROWS = 2048  # that are searched at once, which bounds the memory
 MAX_BANNED, MAX_INCLUDED = 500, 5
 MAX_PHRASE, MAX_PREFIX, MAX_BAN_LIST = 50, 250, 4000  # characters
 UNSURE = 0.2  # a caption with less confidence is marked, unless the user sets another threshold
@@ -109,8 +110,8 @@ class DecodingOptions(Settings):
 
 
 def split_at_commas(typed: str) -> list[str]:
-    """A list of words or phrases, as typed on one line. The comma in 1,000 stays, and so does one by itself."""
-    return [part for part in re.split(r"(?<!\d),|,(?!\d)|[，、،]", typed) if part.strip()] or [typed]
+    """A list of words or phrases, as people type or paste it. The comma in 1,000 stays, and so does one by itself."""
+    return [part for part in re.split(r"(?<!\d),|,(?!\d)|[，、،;；؛|\t\r\n]", typed) if part.strip()] or [typed]
 
 
 def _phrases(name: str, given: object, most: int) -> tuple[str, ...]:

@@ -9,8 +9,8 @@ from keras_vscap.cells.base import Rows, State
 from keras_vscap.decoding.chunks import categorical
 from keras_vscap.decoding.contract import Context, Decoder, any_rows, decode_step
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.rules import NEVER, Progress
-from keras_vscap.decoding.steering import rules_for
+from keras_vscap.decoding.request import make_request
+from keras_vscap.decoding.rules import NEVER, Progress, Rules
 from keras_vscap.text import END, PAD, START
 from keras_vscap.text.vocabulary import known
 
@@ -49,10 +49,10 @@ class _Running(NamedTuple):
 
 
 def roll_out(
-    decoder: Decoder, context: Context, styles: tf.Tensor, choose: Sampler, options: DecodingOptions
+    decoder: Decoder, context: Context, styles: tf.Tensor, choose: Sampler, rules: Rules | None = None
 ) -> Rollout:
-    """Writes a caption for each of `styles` [images, per_image]."""
-    rules = rules_for(decoder.schema.vocabulary, options)
+    """Writes a caption for each of `styles` [images, per_image]. Without `rules`, the default ones hold."""
+    rules = rules or Rules(decoder.schema, make_request(decoder.schema.language, DecodingOptions()))
     count, per_image, flat_styles = tf.size(styles), tf.shape(styles)[1], tf.reshape(styles, [-1])
 
     def write(
@@ -60,7 +60,7 @@ def roll_out(
     ) -> tuple[tf.Tensor, _Running, tf.Tensor, tf.Tensor]:
         slots = running.slots
         rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
-        outputs, states = decode_step(decoder, context, rows, running.last, row_styles, running.states)
+        outputs, states, _ = decode_step(decoder, context, rows, running.last, row_styles, running.states)
         logits = decoder.logits(outputs) + rules.penalties(running.progress, tf.gather(tokens, slots), step)
         choice = choose(SamplerState(step, rows, row_styles, logits, states, tokens))
         words, progress = rules.advance(running.progress, choice.words)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from keras_vscap.decoding.request import Request
 from tfrecords_tools.errors import InputError, some_of
 
 STRENGTH = 16.0  # on Flickr8k's validation split, the highest that kept 80% of CIDEr
@@ -47,16 +48,23 @@ class Edits:
     def values(self) -> dict[str, float]:
         return dict.fromkeys(self.raised, self.strength) | dict.fromkeys(self.suppressed, 1 - self.strength)
 
-    def apply(self, probabilities: np.ndarray, words: Sequence[str]) -> np.ndarray:
-        """An edited copy of [..., attributes], whose columns stand for `words`."""
-        edited = probabilities.copy()
-        for word, value in self.values.items():
+    def as_request(self, words: Sequence[str]) -> Request:
+        """For a model whose attributes are `words`."""
+        for word in self.values:
             if word not in words:
                 close = difflib.get_close_matches(word, words)
-                cure = f"Did you mean {some_of(map(repr, close))}?" if close else f"It has {some_of(words)}."
-                raise InputError(f"This model has no attribute {word!r}. {cure}")
-            edited[..., words.index(word)] = value
-        return edited
+                advice = f"Did you mean {some_of(map(repr, close))}?" if close else f"It has {some_of(words)}."
+                raise InputError(f"This model has no attribute {word!r}. {advice}")
+        values = self.values
+        return {
+            "edits": np.array([values.get(word, 0) for word in words], np.float32),
+            "is_edited": np.array([word in values for word in words]),
+        }
+
+    def apply(self, probabilities: np.ndarray, words: Sequence[str]) -> np.ndarray:
+        """An edited copy of [..., attributes], whose columns stand for `words`."""
+        request = self.as_request(words)
+        return np.where(request["is_edited"], request["edits"], probabilities)
 
 
 def _keys(words: str | Sequence[str], *more: str) -> tuple[str, ...]:

@@ -27,7 +27,6 @@ WRITERS: dict[str, Callable[[Plan, Path], None]] = {
     "tflite": write_tflite,
     "onnx": write_onnx,
 }
-PROBES = 8
 
 
 class Exported(NamedTuple):
@@ -37,8 +36,9 @@ class Exported(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"{self.path}: {self.size / 1e6:.1f} MB, {self.parity.milliseconds:.0f} ms a caption, "
-            f"the model's own caption on {self.parity.same} of {self.parity.tried} pictures"
+            f"{self.path}: {self.size / 1e6:.1f} MB, {self.parity.milliseconds:.0f} ms a caption. "
+            "Checked: it agrees with the Keras model, "
+            f"word for word on {self.parity.same} of {self.parity.tried} photos."
         )
 
 
@@ -65,7 +65,7 @@ def export(
         quantize: `"int8"` for TFLite and ONNX, or `"float16"` for TFLite. The web has `"int8"`, unless
             this is `"float16"` or `"float32"`.
         decoder_only: Whether to leave the backbone out, and take features in place of a photo.
-        check: The photos that the export is tried on. Without any, pictures are generated.
+        check: The photos that the export is tried on. Without any, those that come with the package serve.
         overwrite: Whether a file at `filepath` may be replaced. The model's own files never are.
         **options: Fields of `DecodingOptions`, which are fixed in the export.
 
@@ -86,13 +86,13 @@ def export(
         site = Site(path, overwrite=overwrite)
     else:
         check_outputs([path], inputs=_inputs(model, check), overwrite=overwrite)
-    plan = Plan(model, None if decoder_only else model.image_encoder(), decoding, weights)
+    plan = Plan(model, None if decoder_only else model.image_encoder(), options, weights)
 
     # The converters write files of their own beside the export, and choose what to write by its extension.
     with tempfile.TemporaryDirectory() as folder:
         made = Path(folder, f"model.{file_format}")
         WRITERS[file_format](plan, made)
-        parity = check_parity(plan, RUNTIMES[file_format](made), check or probe_photos(PROBES))
+        parity = check_parity(plan, RUNTIMES[file_format](made), check or probe_photos())
         size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
         if format == "savedmodel":
             path = _add_version(made, path)
@@ -115,13 +115,11 @@ def _weights(format: str, quantize: str | None) -> str:
 
 
 def _check_request(model: Exportable, format: str, options: DecodingOptions) -> None:
-    if not callable(model):
-        raise InputError("An ensemble only captions. Export its members one by one.")
     if model.compute_dtype != "float32":
         raise InputError("Exports compute in float32. Save this model, and export what load_model returns.")
     if options.sample or options.n_best > 1:
         raise InputError("An export searches for the best caption. Leave out sample and n_best.")
-    model.schema.style_id(options.style)
+    model.schema.language.style_id(options.style)
     RUNTIMES[format].library()  # a missing extra is told before the work
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
-from keras_vscap.export.plan import Plan, Traced
+from keras_vscap.export.plan import Plan, Traced, output_number
 from keras_vscap.runtime.exported import DESCRIPTION_KEY
 from keras_vscap.runtime.onnx import PRODUCER
 from keras_vscap.utils.extras import import_extra
@@ -28,7 +28,7 @@ def write_onnx(plan: Plan, path: Path) -> None:
         custom_rewriter=[_split_gemms],
     )
     _store_captured_tensors(model, function)
-    model.graph.output.sort(key=lambda output: output.name != "text")  # apps read it as output 0
+    model.graph.output.sort(key=lambda output: output_number(output.name))
     onnx.save(model, path)
     if plan.weights == "int8":
         import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(

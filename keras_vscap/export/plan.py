@@ -1,32 +1,29 @@
 """What goes into an export, whatever its format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import keras
 import tensorflow as tf
 
-from keras_vscap.data.schema import Schema
-from keras_vscap.decoding.contract import Features
+from keras_vscap.decoding.contract import Decoder, Features
+from keras_vscap.decoding.graph import Outputs
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.search import Search
 from keras_vscap.runtime.exported import FORMAT_VERSION
 from keras_vscap.vision.encoder import ImageEncoder
+from keras_vscap.vision.lite import Traced
 
-Outputs: TypeAlias = dict[str, tf.Tensor]
-Traced: TypeAlias = tf.types.experimental.PolymorphicFunction
+APP_OUTPUTS = ("text", "confidence", "score")  # in this order, since apps read them by number
 
 
-class Exportable(Protocol):
-    schema: Schema
+class Exportable(Decoder, Protocol):
     search: Search
     source: Path | None
     compute_dtype: str
     attribute_words: tuple[str, ...]
-
-    def attributes(self, features: Features) -> tf.Tensor: ...
 
     def decoder_variables(self) -> list[keras.Variable]: ...
 
@@ -42,8 +39,12 @@ class Exportable(Protocol):
 class Plan:
     model: Exportable
     encoder: ImageEncoder | None  # None for a decoder-only export, which takes features
-    options: DecodingOptions
+    given: Mapping[str, object]  # the decoding options that were asked for
     weights: str  # their number type
+
+    @property
+    def options(self) -> DecodingOptions:
+        return DecodingOptions.of(self.given)
 
     @property
     def region_count(self) -> int:
@@ -81,14 +82,17 @@ class Plan:
         """The whole job for one image, with fixed shapes: what TFLite and ONNX files hold."""
 
         def caption(features: Features) -> Outputs:
-            found = self.model.search(features, self.options)
-            text = self.model.schema.vocabulary.spell(found["tokens"][:, 0])
-            return {"text": text, "confidence": tf.reshape(found["confidence"], [1])}
+            outputs = self.model.search(features, self.options)
+            return {name: outputs[name][0] for name in APP_OUTPUTS}
 
         if (encoder := self.encoder) is not None:
             image = tf.TensorSpec([1, encoder.image_size, encoder.image_size, 3], tf.uint8, "image")
             return traced(lambda image: caption(encoder.features(image)), image)
         return traced(lambda regions, mask: caption({"regions": regions, "mask": mask}), *self.feature_specs(1))
+
+
+def output_number(name: str) -> int:
+    return APP_OUTPUTS.index(name) if name in APP_OUTPUTS else len(APP_OUTPUTS)
 
 
 def traced(function: Callable[..., object], *inputs: tf.TensorSpec) -> Traced:

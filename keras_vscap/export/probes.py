@@ -1,13 +1,12 @@
-"""Pictures to try an export on, when the user gives none."""
+"""Photos to try an export on, when the user gives none."""
 
-import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-PROBE_SIZE = (320, 240)
+from keras_vscap.utils.cache import SHIPPED_FOLDER
+from tfrecords_tools.photos import open_photo
 
 
-def probe_photos(count: int) -> list[Image.Image]:
-    """Seeded fields of colour, from smooth to busy."""
-    random = np.random.default_rng(0)
-    colours = (random.integers(0, 256, (2 + number, 2 + number, 3), np.uint8) for number in range(count))
-    return [Image.fromarray(field).resize(PROBE_SIZE, Image.Resampling.BICUBIC) for field in colours]
+def probe_photos() -> list[Image.Image]:
+    """Each photo that comes with the package: whole, mirrored, and without its edges."""
+    photos = list(map(open_photo, sorted(SHIPPED_FOLDER.glob("*.jpg"))))
+    return [*photos, *map(ImageOps.mirror, photos), *(ImageOps.crop(photo, photo.height // 8) for photo in photos)]

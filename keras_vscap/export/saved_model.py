@@ -10,12 +10,13 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_vscap.decoding.contract import Features
-from keras_vscap.decoding.options import STYLED
-from keras_vscap.decoding.rules import NEVER
+from keras_vscap.decoding.graph import Outputs, caption_graph
+from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.request import make_request
 from keras_vscap.export.photo_graph import decode_photos
-from keras_vscap.export.plan import Outputs, Plan, Traced, traced
-from keras_vscap.export.probes import probe_photos
-from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, Inputs, servable_bytes
+from keras_vscap.export.plan import Plan, Traced, traced
+from keras_vscap.runtime.model_file import EXAMPLE_PHOTO
+from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, Inputs
 from keras_vscap.runtime.serving import predict_request
 from keras_vscap.text.spelling import as_strings
 from keras_vscap.vision.encoder import ImageEncoder
@@ -34,7 +35,7 @@ def write_saved_model(plan: Plan, path: Path) -> None:
     (path / DESCRIPTION_FILE).write_text(json.dumps(plan.description, indent=1))
 
     examples: Inputs = {
-        "image_bytes": [servable_bytes(probe_photos(1)[0])],
+        "image_bytes": [EXAMPLE_PHOTO.read_bytes()],
         "style": [b""],
         "regions": np.zeros((1, plan.region_count, plan.model.schema.feature_size), np.float32),
         "mask": np.ones((1, plan.region_count), bool),
@@ -77,56 +78,83 @@ def _photo_signatures(plan: Plan, encoder: ImageEncoder) -> dict[str, Traced]:
         names = ["", *plan.model.schema.styles]
         matches = tf.strings.lower(style, "utf-8")[:, None] == tf.strings.lower(names, "utf-8")
         error = tf.where(tf.reduce_any(matches, 1), error, f"The style is not one of: {', '.join(names[1:])}.")
-        styled_plan = replace(plan, options=replace(plan.options, **STYLED))
-        return _blank_failures(_best(styled_plan, features | {"style": tf.argmax(matches, 1, tf.int32)}), error)
+        return _blank_failures(_in_styles(plan, features, tf.argmax(matches, 1, tf.int32)), error)
 
     signatures = {"serving_default": signature(_best), "n_best": signature(_n_best), "explain": signature(_explained)}
     return signatures | ({"styled": traced(styled, photos, styles)} if plan.model.schema.styles else {})
 
 
 def _best(plan: Plan, features: Features) -> Outputs:
-    found = plan.model.search(features, plan.options)
+    return _as_served(plan.model.search(features, plan.options))
+
+
+def _as_served(found: Outputs) -> Outputs:
     return {
-        "caption": _text(plan, found["tokens"][:, 0]),
-        "score": found["scores"][:, 0],
+        "caption": as_strings(found["text"][:, 0]),
+        "score": found["score"][:, 0],
         "confidence": found["confidence"][:, 0],
     }
 
 
+def _in_styles(plan: Plan, features: Features, styles: tf.Tensor) -> Outputs:
+    """The photos of each style are searched together, under that style's own rules."""
+    language = plan.model.schema.language
+    options = [DecodingOptions.of({**plan.given, "style": style}) for style in (None, *language.styles)]
+    requests = [make_request(language, each) for each in options]
+    off = np.zeros((), np.int32)  # a rule that only other styles have
+
+    def in_style(style: tf.Tensor) -> Outputs:
+        request = {}
+        for name in sorted(set().union(*requests)):
+            tables = [each.get(name, off) for each in requests]
+            is_shared = all(np.array_equal(table, tables[0]) for table in tables)
+            request[name] = tables[0] if is_shared else tf.gather(np.stack(tables), style)
+        rows = tf.cast(tf.where(styles == style), tf.int32)
+        some = {name: tf.gather_nd(values, rows) for name, values in features.items()}
+        return _as_served(caption_graph(plan.model, some, request, plan.options))
+
+    def add_style(number: tf.Tensor, outputs: Outputs) -> tuple[tf.Tensor, Outputs]:
+        rows, found = tf.where(styles == asked[number]), in_style(asked[number])
+        return number + 1, {name: tf.tensor_scatter_nd_update(outputs[name], rows, found[name]) for name in outputs}
+
+    asked, count = tf.unique(styles).y, tf.size(styles)
+    blank = {"caption": tf.fill([count], ""), "score": tf.zeros([count]), "confidence": tf.zeros([count])}
+    return tf.while_loop(lambda number, _: number < tf.size(asked), add_style, (0, blank))[1]
+
+
 def _n_best(plan: Plan, features: Features) -> Outputs:
-    width = plan.options.beam
-    found = plan.model.search(features, replace(plan.options, n_best=width))
-    captions = _text(plan, tf.reshape(found["tokens"], [-1, found["tokens"].shape[2]]))
+    found = plan.model.search(features, replace(plan.options, n_best=plan.options.beam))
     return {
-        "captions": tf.where(found["scores"] > NEVER / 2, tf.reshape(captions, [-1, width]), ""),
-        "scores": found["scores"],
+        "captions": tf.where(found["is_found"], as_strings(found["text"]), ""),
+        "scores": found["score"],
         "confidences": found["confidence"],
     }
 
 
 def _explained(plan: Plan, features: Features) -> Outputs:
-    attributes, schema = plan.model.attributes(features), plan.model.schema
-    found = plan.model.search(features | {"attributes": attributes}, plan.options, notes=True)
-    tokens = found["tokens"][:, 0]
-    is_word = tf.sequence_mask(found["word_count"][:, 0], tokens.shape[1])
-    probabilities, likeliest = tf.math.top_k(attributes, min(TOP_ATTRIBUTES, attributes.shape[1]))
+    found = plan.model.search(features, plan.options, notes=True)
+    numbers = found["word_numbers"][:, 0]  # [batch, steps]
+    steps = numbers.shape[1]
+    is_in_word = numbers[:, None] == tf.range(1, steps + 1)[:, None]  # [batch, words, steps]
+    is_word = tf.reduce_any(is_in_word, axis=2)
+    first_tokens = tf.argmax(is_in_word, axis=2)
+    texts = as_strings(tf.reshape(found["text"], [-1, steps, found["text"].shape[2] // steps]))
+    probabilities, likeliest = tf.math.top_k(found["attributes"], min(TOP_ATTRIBUTES, plan.model.attribute_count))
     outputs = {
-        "caption": _text(plan, tokens),
+        "caption": as_strings(found["text"][:, 0]),
         "confidence": found["confidence"][:, 0],
-        "words": schema.vocabulary.word_texts(tokens),  # [batch, steps]
+        "words": tf.strings.strip(tf.strings.reduce_join(tf.where(is_in_word, texts[:, None], ""), axis=2)),
         "attributes": tf.gather(plan.model.attribute_words, likeliest),
         "attribute_probabilities": probabilities,
     }
     if "attention" in found:
-        boxes = tf.gather(features["boxes"], most_attended(found["attention"][:, 0]), batch_dims=1)
-        outputs["boxes"] = boxes * tf.cast(is_word, tf.float32)[..., None]  # [batch, steps, 4]
+        regions = tf.gather(most_attended(found["attention"][:, 0]), first_tokens, batch_dims=1)
+        boxes = tf.gather(features["boxes"], regions, batch_dims=1)
+        outputs["boxes"] = boxes * tf.cast(is_word, tf.float32)[..., None]  # [batch, words, 4]
     if "tags" in found:
-        outputs["tags"] = tf.where(is_word, tf.gather(schema.tags, found["tags"][:, 0]), "")
+        tags = tf.gather(found["tags"][:, 0], first_tokens, batch_dims=1)
+        outputs["tags"] = tf.where(is_word, tf.gather(plan.model.schema.tags, tags), "")
     return outputs
-
-
-def _text(plan: Plan, tokens: tf.Tensor) -> tf.Tensor:
-    return as_strings(plan.model.schema.vocabulary.spell(tokens))
 
 
 def _blank_failures(outputs: Outputs, error: tf.Tensor) -> Outputs:

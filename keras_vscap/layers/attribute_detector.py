@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import linear
-from keras_vscap.cells.products import LEAST_KERNEL
+from keras_vscap.cells.products import LEAST_KERNEL, matmul
 from keras_vscap.layers.normalization import Standardization, by_kind, region_normalization
 from keras_vscap.text.vocabulary import Vocabulary
 from tfrecords_tools.pipeline import Batch
@@ -124,7 +124,10 @@ def fit_detector(
         parts = [regions[:, :1], regions[:, 1:]] if detector.whole else [regions]
         rows = [tf.cast(tf.reshape(part, [-1, size]), factors) for part in parts]
         logits = [
-            tf.reshape(tf.nn.bias_add(_product(part_rows, kernel), bias), [*keras.ops.shape(part)[:2], len(words)])
+            tf.reshape(
+                tf.nn.bias_add(matmul(part_rows, tf.cast(kernel, factors), "float32"), bias),
+                [*keras.ops.shape(part)[:2], len(words)],
+            )
             for part, part_rows, (kernel, bias) in zip(parts, rows, fitted, strict=True)
         ]
         present = tf.gather(present, drawn, axis=1)
@@ -132,7 +135,8 @@ def fit_detector(
         gradients = []
         for part_rows, own in zip(rows, tf.split(slopes, [tf.shape(part)[1] for part in parts], axis=1), strict=True):
             own = tf.reshape(own, [-1, len(words)])
-            gradients += [_product(part_rows, own, transpose_a=True), tf.reduce_sum(own, axis=0)]
+            by_kernel = matmul(part_rows, tf.cast(own, factors), "float32", partial(tf.matmul, transpose_a=True))
+            gradients += [by_kernel, tf.reduce_sum(own, axis=0)]
         optimizer.apply(gradients)
 
     for batch in itertools.chain(sample, stream):
@@ -144,10 +148,6 @@ def fit_detector(
             precision_at_5(detector, words, vocabulary, part) for part in (sample, val.take(VALIDATION_BATCHES))
         )
         logger.info("Attribute precision at 5: %.2f on training photos, %.2f on validation.", seen, unseen)
-
-
-def _product(rows: tf.Tensor, other: tf.Tensor, transpose_a: bool = False) -> tf.Tensor:
-    return tf.cast(tf.matmul(rows, tf.cast(other, rows.dtype), transpose_a=transpose_a), tf.float32)
 
 
 def detector_batch_size(images: int) -> int:

@@ -1,12 +1,13 @@
 """An output layer that shares the embedding's word vectors."""
 
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from keras_vscap.cells.base import linear
-from keras_vscap.cells.products import as_factor
+from keras_vscap.cells.products import as_factor, matmul
 
 
 class TiedWords(keras.Layer):
@@ -23,5 +24,5 @@ class TiedWords(keras.Layer):
     def call(self, outputs: tf.Tensor) -> tf.Tensor:
         outputs = outputs if self.resize is None else self.resize(outputs)
         vectors = as_factor(self.embedding.embeddings, self.compute_dtype)
-        products = tf.matmul(tf.cast(outputs, vectors.dtype), vectors, transpose_b=True)
-        return tf.nn.bias_add(tf.cast(products, outputs.dtype), self.bias.value)
+        products = matmul(outputs, vectors, outputs.dtype, partial(tf.matmul, transpose_b=True))
+        return tf.nn.bias_add(products, self.bias.value)

@@ -20,7 +20,6 @@ from keras_vscap.utils.settings import added, share, size
 from tfrecords_tools.errors import InputError
 
 TAG_SIZE = 32
-NOISE, NOISE_SEED = 0.001, 0  # of the random first state
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,8 @@ class CRUR(WordByWordCaptioner):
         memories[level] = self.cells[level].remember(tf.concat([mean, attributes], axis=1))
         hidden = [tf.zeros([images, cell.hidden_size], mean.dtype) for cell in self.cells]
         if self.settings.first_state == "random":
-            hidden[level] += np.random.default_rng(NOISE_SEED).uniform(-NOISE, NOISE, hidden[level].shape[1])
+            noise, seed = self.schema.constants.first_state_noise, self.schema.constants.first_state_seed
+            hidden[level] += np.random.default_rng(seed).uniform(-noise, noise, hidden[level].shape[1])
         elif self.settings.first_state != "zeros":
             source = mean if self.settings.first_state == "image" else attributes
             hidden[level] = tf.concat([self.first_context(mean), self.first_structure(source)], axis=1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +18,7 @@ from keras_vscap.models.feature_captioner import FeatureCaptioner
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Entry
+from tfrecords_tools.photos import Photo
 
 
 class _Members(SplitCell):
@@ -34,7 +36,7 @@ class _Members(SplitCell):
         states = tf.nest.pack_sequence_as([context.first_states for context in contexts], list(state))
         votes = []
         for number, member in enumerate(self.members):
-            outputs, states[number] = decode_step(member, contexts[number], rows, words, styles, states[number])
+            outputs, states[number], _ = decode_step(member, contexts[number], rows, words, styles, states[number])
             votes.append(tf.nn.log_softmax(member.logits(outputs)))
         mean = tf.reduce_logsumexp(tf.stack(votes), axis=0) - math.log(len(votes))
         return Step(mean, tuple(tf.nest.flatten(states)), {})
@@ -43,7 +45,8 @@ class _Members(SplitCell):
 class Ensemble(FeatureCaptioner):
     """A decoder with no weights of its own. Members may be of different families, and each has its own detector."""
 
-    hinted_ids: np.ndarray | None = None
+    hinted_columns: np.ndarray | None = None
+    attribute_count = 0
 
     def __init__(self, members: Sequence[object], names: Sequence[object]) -> None:
         self._members = list(map(_member, members, names))
@@ -78,6 +81,12 @@ class Ensemble(FeatureCaptioner):
     def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         return self.search.candidates(features, options)
 
+    def encode_photo(self, photo: Photo) -> NoReturn:
+        raise InputError("An ensemble has no one attention or detector to show. Explain its members one by one.")
+
+    def export(self, *arguments: object, **options: object) -> NoReturn:
+        raise InputError("An ensemble only captions. Export its members one by one.")
+
     def has_seen(self, entry: Entry) -> bool:
         return any(member.has_seen(entry) for member in self._members)
 
@@ -90,7 +99,6 @@ def _member(model: object, name: object) -> WordByWordCaptioner:
 
 def _shared_schema(members: Sequence[WordByWordCaptioner], names: Sequence[object]) -> Schema:
     for member, name in zip(members, names, strict=True):
-        member.note_tuning()
         ours, first = member.schema, members[0].schema
         if ours.encoder.identity != first.encoder.identity:
             raise InputError(f"{name} reads other features than {names[0]}. Train them on one data set.")

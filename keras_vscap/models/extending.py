@@ -52,7 +52,6 @@ def extend(
         model, data = extend(load_model("mobile"), "data/mine")
         ```
     """
-    model.note_tuning()
     data = CaptionDataset(path, weights=weights, **asdict(TextSettings.of(settings))).with_schema(model.schema)
     keeps_old = novelty(model, data) <= 1
     vocabulary = _vocabulary(model.schema.vocabulary, data, keeps_old=keeps_old)

@@ -1,7 +1,7 @@
 """Photos and data sets in, sentences out, for anything that captions an encoder's features."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +12,7 @@ from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.runtime.base import PhotoCaptioner
+from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.photos import Photo
@@ -37,7 +38,6 @@ class FeatureCaptioner(PhotoCaptioner):
 
     def caption_split(self, manifest: Manifest, split: str, **options: object) -> dict[str, str]:
         """Each image's caption, from its stored features, or from its photo if the backbone was trained since."""
-        self.note_tuning()
         data = CaptionDataset.for_schema(manifest.folder, self.schema)
         if data.reads_photos:
             return super().caption_split(manifest, split, **options)
@@ -76,7 +76,6 @@ class FeatureCaptioner(PhotoCaptioner):
                 raise InputError("generate takes pixels [images, height, width, 3]. For files, use caption([path]).")
             images = [image.to_tensor() if isinstance(image, tf.RaggedTensor) else image for image in batch]
             return self.caption([np.asarray(image) if tf.is_tensor(image) else image for image in images], **options)
-        self.note_tuning()
         is_stored = "regions" in batch and "fingerprints" in batch
         if is_stored and not np.isin(batch["fingerprints"], self.schema.stored_fingerprints).any():
             raise InputError("These features are not the model's. Use CaptionDataset(path, schema=model.schema).")
@@ -103,8 +102,26 @@ class FeatureCaptioner(PhotoCaptioner):
             return batches
         return batches.map(tf.autograph.experimental.do_not_convert(lambda batch: self.with_features(batch)))
 
-    def note_tuning(self) -> None:
-        """Brings `schema` up to date with the backbone's weights. `fit`, `save` and the like do so themselves."""
+    def as_keras(self) -> Self:
+        return self
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return self.schema.styles
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.schema.tags
+
+    @property
+    def encoder_description(self) -> EncoderDescription:
+        return self.schema.encoder
+
+    def encode_photo(self, photo: Photo) -> Batch:
+        (regions,) = encode_photos([photo], self.image_encoder())
+        if isinstance(regions, InputError):
+            raise regions
+        return as_batch([regions]) | {"boxes": regions.boxes[None]}
 
     def candidates(self, photos: Sequence[Photo], **options: object) -> Iterator[list[Candidate] | InputError]:
         chosen = DecodingOptions.of(options)
@@ -121,7 +138,7 @@ class FeatureCaptioner(PhotoCaptioner):
         """Loads the encoder on first use. The arguments name weights that have moved, or bring your own detector."""
         from keras_vscap.vision.encoder import ImageEncoder  # stored features never need KerasHub
 
-        self.note_tuning()
+        schema = self.schema
         if self._encoder is None or backbone or detector:
-            self._encoder = ImageEncoder.from_description(self.schema.encoder, backbone, detector, self.schema.tuned)
+            self._encoder = ImageEncoder.from_description(schema.encoder, backbone, detector, schema.tuned)
         return self._encoder

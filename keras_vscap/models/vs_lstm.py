@@ -19,10 +19,9 @@ from keras_vscap.layers.normalization import by_kind, region_normalization
 from keras_vscap.layers.pooling import masked_mean
 from keras_vscap.models.captioner import CaptionerSettings
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.text import END, PAD
+from keras_vscap.text import END
 from keras_vscap.utils.settings import added, size
 
-WHOLE_SHARE = 0.25  # at full strength the whole photo would saturate the first cell's gates
 STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
 
 
@@ -84,17 +83,20 @@ class AttentionCaptioner(WordByWordCaptioner):
         ]
         self.attending_level, output_size = len(cells), self.cells[-1].output_size
         if settings.attribute_gate:
-            self.hinted_ids, span = self.attribute_ids, len(self._attribute_columns)
-            self.cells.append(AttributeGate(output_size, span, dtype=self.dtype_policy, name="attribute_gate"))
+            self.hinted_columns, span = self._gate_columns, len(self._gate_columns)
+            most_evidence = schema.constants.most_evidence
+            self.cells.append(
+                AttributeGate(output_size, span, most_evidence, dtype=self.dtype_policy, name="attribute_gate")
+            )
         self.finish_building(output_size)
 
     @cached_property
-    def _attribute_columns(self) -> np.ndarray:
-        """By token id, up to the last attribute's: the attribute's number from 1, or 0 for other tokens."""
-        columns = np.zeros(max(END + 1, *self.attribute_ids) + 1, np.int32)
-        columns[self.attribute_ids] = 1 + np.arange(len(self.attribute_ids))
-        columns[PAD] = 0
-        return columns
+    def _gate_columns(self) -> np.ndarray:
+        """`attribute_columns` up to the last attribute's token, and only for each word's usual spelling."""
+        columns = self.attribute_columns
+        usual = np.isin(np.arange(len(columns)), list(self.schema.vocabulary.ids.values()))
+        last = max(END + 1, *np.flatnonzero(columns * usual), 0)
+        return (columns * usual)[: last + 1]
 
     def attending_cell(self, input_size: int, region_size: int) -> AttendingCell:
         """The top cell, built."""
@@ -114,24 +116,28 @@ class AttentionCaptioner(WordByWordCaptioner):
             regions = by_kind(self.embed_whole_photo, self.embed_regions, normalized)
         mean = masked_mean(regions, features["mask"])
         if self.from_whole_photo is not None:
-            mean += WHOLE_SHARE * self.from_whole_photo(normalized[:, 0])
+            mean += self.schema.constants.whole_photo_share * self.from_whole_photo(normalized[:, 0])
         return regions, mean
 
     def attributes(self, features: Features) -> tf.Tensor:
         attributes = super().attributes(features)
         if not self.settings.attribute_gate:
             return attributes
-        return tf.clip_by_value(attributes, 0, 1) if "attributes" in features else uncertain(attributes)
+        return (
+            tf.clip_by_value(attributes, 0, 1)
+            if "attributes" in features
+            else uncertain(attributes, self.schema.constants)
+        )
 
     def context(self, features: Features, training: bool = False) -> Context:
-        features = self.visible(features, training)
+        features, constants = self.visible(features, training), self.schema.constants
         mask, attributes = features["mask"], self.attributes(features)
         if self.settings.attribute_gate and "hints" in features:
             attributes = hinted(attributes, features["hints"])
         regions, mean = self.encode_regions(features, training)
         read = self.drop_attributes(attributes, training=training)
         if self.settings.attribute_gate:
-            read = as_input(attributes, tf.cast(read, tf.float32))
+            read = as_input(attributes, tf.cast(read, tf.float32), constants)
 
         *visual, attending = self.cells[: self.attending_level + 1]
         memories = [*(cell.remember(mean) for cell in visual), attending.remember(regions, mask, read)]
@@ -139,8 +145,8 @@ class AttentionCaptioner(WordByWordCaptioner):
         for level, to_first_state in enumerate(self.to_first_states):
             states[level] = self.cells[level].start(to_first_state(mean))
         if self.settings.attribute_gate:
-            by_attribute = tf.pad(evidence(attributes, self.detector.usual(mask)), [[0, 0], [1, 0]])
-            by_token = tf.cast(tf.gather(by_attribute, self._attribute_columns, axis=1), self.compute_dtype)
+            by_attribute = tf.pad(evidence(attributes, self.detector.usual(mask), constants), [[0, 0], [1, 0]])
+            by_token = tf.cast(tf.gather(by_attribute, self._gate_columns, axis=1), self.compute_dtype)
             memories, states = [*memories, {}], [*states, (by_token,)]
         return Context(memories, states, keras.ops.shape(mask)[0])
 
@@ -152,7 +158,7 @@ class AttentionCaptioner(WordByWordCaptioner):
     def logits(self, outputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not self.settings.attribute_gate:
             return super().logits(outputs, training)
-        span = len(self._attribute_columns)
+        span = len(self._gate_columns)
         hidden, bonuses = tf.split(outputs, [outputs.shape[1] - span, span], axis=1)
         bonuses = tf.pad(tf.cast(bonuses, tf.float32), [[0, 0], [0, len(self.schema.vocabulary) - span]])
         return super().logits(hidden, training) + bonuses

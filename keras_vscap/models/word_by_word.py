@@ -13,6 +13,8 @@ from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.decoding.outputs import Trace, read_trace
+from keras_vscap.decoding.request import Request
 from keras_vscap.decoding.search import Search
 from keras_vscap.layers.tied_output import TiedWords
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
@@ -23,8 +25,6 @@ from tfrecords_tools.pipeline import Batch
 
 if TYPE_CHECKING:
     from keras_vscap.export.exporting import Exported
-
-TIED_INPUT_SPREAD = 0.75
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class WordByWordCaptioner(Captioner):
     Settings = WordByWordSettings
     settings: WordByWordSettings
     cells: list[SplitCell]
-    hinted_ids: np.ndarray | None = None
+    hinted_columns: np.ndarray | None = None
     style_vectors: keras.Variable | None = None
     to_tags: keras.Layer | None = None  # reads the `role` that a cell notes
 
@@ -52,7 +52,7 @@ class WordByWordCaptioner(Captioner):
         settings = self.settings
         # As output weights, tied vectors must start small. They are enlarged on their way into the cells.
         spread = settings.embedding_size**-0.5 if settings.tied_embedding else 1
-        self.embedding_gain = TIED_INPUT_SPREAD / spread if settings.tied_embedding else 1
+        self.embedding_gain = schema.constants.tied_input_spread / spread if settings.tied_embedding else 1
         self.embedding = keras.layers.Embedding(
             input_dim=len(schema.vocabulary),
             output_dim=settings.embedding_size,
@@ -124,6 +124,10 @@ class WordByWordCaptioner(Captioner):
 
     def decode(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         return self.search.candidates(features, options)
+
+    def trace(self, features: Features, options: DecodingOptions, edits: Request) -> Trace:
+        outputs = self.search(features, options, notes=True, edits=edits)  # for one photo, eager is quicker than traced
+        return read_trace({name: values[0].numpy() for name, values in outputs.items()}, self.tags)
 
     def export(
         self, filepath: PathLike, format: str = "savedmodel", verbose: bool | None = None, **options: Any

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from keras_vscap.decoding.options import Candidate
+from keras_vscap.decoding.options import Candidate, DecodingOptions
+from keras_vscap.decoding.outputs import Trace
+from keras_vscap.decoding.request import Request
+from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Entry, Manifest
 from tfrecords_tools.matching import PhotoFolder
@@ -34,6 +38,44 @@ class PhotoCaptioner:
             raise InputError(f"{manifest.folder} was not made from photos, which this model needs.")
         folder, images = PhotoFolder(manifest.photos), [entry.image for entry in manifest.entries(split)]
         return dict(zip(images, self.caption([folder.locate(image) for image in images], **options), strict=True))
+
+    def as_keras(self) -> Any:
+        """The Keras model or ensemble behind it, which may have to be loaded. None for an export or a client."""
+        return None
+
+    def export(self, *arguments: Any, **options: Any) -> Any:
+        raise InputError(f"{self.source} is an export already. Give a run folder or a .keras file.")
+
+    # What `explain` uses
+
+    @property
+    def encoder_description(self) -> EncoderDescription:
+        raise NotImplementedError
+
+    @property
+    def attribute_words(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def has_gate(self) -> bool:
+        return False
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The parts of speech that it can give."""
+        return ()
+
+    def encode_photo(self, photo: Photo) -> dict[str, Any]:
+        """The `regions`, `boxes` and `mask` that it captions this photo from, as a batch of one."""
+        raise InputError("An export cannot be explained. Give the run folder or .keras file that it came from.")
+
+    def trace(self, features: dict[str, Any], options: DecodingOptions, edits: Request) -> Trace:
+        """The best caption of what `encode_photo` gave."""
+        raise NotImplementedError
 
     def has_seen(self, entry: Entry) -> bool:
         """Whether it trained on this photo, as far as it knows. Exports keep no such record."""

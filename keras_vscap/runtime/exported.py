@@ -1,7 +1,7 @@
 """What the three runtimes share."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.text import as_text
+from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.photos import Photo, load_photo
@@ -47,6 +47,10 @@ class ExportedCaptioner(PhotoCaptioner):
     def run(self, **inputs: np.ndarray) -> Candidate:
         """The caption of a batch of one."""
         raise NotImplementedError
+
+    @property
+    def encoder_description(self) -> EncoderDescription:
+        return EncoderDescription.from_config(self.description["encoder"])
 
     def candidates(self, photos: Sequence[Photo], **options: object) -> Iterator[list[Candidate] | InputError]:
         self.check_request("image", options)
@@ -90,12 +94,6 @@ class ExportedCaptioner(PhotoCaptioner):
                 value = some_of(value) if isinstance(value, tuple) else value
                 shown = f"no {name}" if value == "" else f"{name}={value}"
                 raise InputError(f"{self.source} was exported with {shown}. Export it again to change that.")
-
-
-def read_candidate(outputs: Mapping[str, np.ndarray]) -> Candidate:
-    """From the outputs of a TFLite or ONNX file."""
-    confidence = outputs["confidence"].item() if "confidence" in outputs else None
-    return Candidate(as_text(outputs["text"]), confidence=confidence)
 
 
 def file_start(path: Path) -> bytes:

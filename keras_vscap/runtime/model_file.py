@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from keras_vscap.runtime.migration import migrate
 from keras_vscap.utils.cache import SHIPPED_FOLDER
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, is_local
 
-FORMAT_VERSION = 2
 SITE_MODEL, SITE_MANIFEST = "model.tflite", "export.json"  # in a web export's folder
 RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
 RUN_RECORDS = (RUN_SETTINGS, "history.json", "summary.json", "curves.png", "checkpoint.npz")
@@ -69,15 +69,3 @@ def read_config(path: Path) -> tuple[str, dict[str, Any]]:
         return stored["class_name"], migrate(stored["config"])
     except (zipfile.BadZipFile, IsADirectoryError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a keras-vscap model, or it is damaged.") from error
-
-
-def migrate(config: dict[str, Any]) -> dict[str, Any]:
-    """A stored configuration, in today's format. No weight has moved."""
-    if config["format_version"] > FORMAT_VERSION:
-        raise InputError(f"The model has format {config['format_version']}, which is too new. Upgrade keras-vscap.")
-    if config["format_version"] == 1:  # every token was a whole word, with its key before it
-        vocabulary = dict(config["schema"]["vocabulary"])
-        vocabulary["tokens"] = [[word[1], word[2], True, *word[3:]] for word in vocabulary.pop("words")]
-        schema = config["schema"] | {"vocabulary": vocabulary}
-        config = config | {"format_version": 2, "schema": schema, "seen_photos": ""}
-    return config

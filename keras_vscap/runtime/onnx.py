@@ -7,7 +7,8 @@ from types import ModuleType
 import numpy as np
 
 from keras_vscap.decoding.options import Candidate
-from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start, read_candidate
+from keras_vscap.decoding.outputs import read_captions
+from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start
 from keras_vscap.utils.extras import import_extra
 
 PRODUCER = "keras-vscap"  # a file names it in its first bytes
@@ -31,4 +32,4 @@ class OnnxCaptioner(ExportedCaptioner):
 
     def run(self, **inputs: np.ndarray) -> Candidate:
         names = [output.name for output in self._session.get_outputs()]
-        return read_candidate(dict(zip(names, self._session.run(names, inputs), strict=True)))
+        return read_captions(dict(zip(names, self._session.run(names, inputs), strict=True)))[0]

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from keras_vscap.decoding.options import Candidate
+from keras_vscap.decoding.outputs import read_captions
 from keras_vscap.runtime.exported import ExportedCaptioner, file_start
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike
@@ -100,8 +101,12 @@ def _read_outputs(outputs: Outputs, photos: Sequence[Photo]) -> list[list[Candid
 
 
 def _candidate(outputs: Outputs, row: int) -> Candidate:
-    confidence = float(outputs["confidence"][row]) if "confidence" in outputs else None
-    return Candidate(outputs["caption"][row].decode(), float(outputs["score"][row]), confidence=confidence)
+    """The signatures give as strings what the graph gives as bytes."""
+    own: dict[str, Any] = {name: [outputs[name][row]] for name in ("score", "confidence") if name in outputs}
+    own["text"] = [np.frombuffer(outputs["caption"][row], np.uint8)]
+    if "keywords" in outputs:
+        own["keywords"] = [np.frombuffer(word, np.uint8) for word in outputs["keywords"][row]]
+    return read_captions(own)[0]
 
 
 def _failure(photo: Photo, why: str) -> InputError:

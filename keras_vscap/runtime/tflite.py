@@ -7,7 +7,8 @@ from types import ModuleType
 import numpy as np
 
 from keras_vscap.decoding.options import Candidate
-from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start, read_candidate
+from keras_vscap.decoding.outputs import read_captions
+from keras_vscap.runtime.exported import DESCRIPTION_KEY, ExportedCaptioner, file_start
 
 MAX_THREADS = 4  # more only wait for each other
 
@@ -34,4 +35,4 @@ class TFLiteCaptioner(ExportedCaptioner):
         return model.Buffers(description.Buffer()).DataAsNumpy().tobytes()
 
     def run(self, **inputs: np.ndarray) -> Candidate:
-        return read_candidate(self._runner(**inputs))
+        return read_captions(self._runner(**inputs))[0]

@@ -2,7 +2,7 @@
 
 import re
 
-from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.text.token_list import TokenList
 
 # Other languages' function words stay in. The detector finds them everywhere, which does no harm.
 ENGLISH_FUNCTION_WORDS = frozenset(
@@ -20,7 +20,7 @@ def is_content_word(key: str) -> bool:
     return key not in ENGLISH_FUNCTION_WORDS and any(map(str.isalnum, key))
 
 
-def attribute_words(vocabulary: Vocabulary, count: int) -> tuple[str, ...]:
+def attribute_words(vocabulary: TokenList, count: int) -> tuple[str, ...]:
     keys = list(vocabulary.ids)
     content = [key for key in keys if is_content_word(key)]
     return tuple((content or keys)[:count])

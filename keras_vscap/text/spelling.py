@@ -39,7 +39,7 @@ class Speller:
         is_silent = ((tokens == END) & (previous == self._no_closing)) | _is_stray(tf.gather(self._lone_bytes, tokens))
         tokens = tf.where(is_silent, PAD, tokens)
         forms = tf.concat([tokens[:, :1] + len(self._takes_space), tokens[:, 1:]], axis=1)
-        text = tf.concat([spaces[..., None], tf.gather(self._letters, forms)], axis=2)
+        text = tf.concat([tf.expand_dims(spaces, 2), tf.gather(self._letters, forms)], axis=2)
         return tf.cast(tf.reshape(text, [-1, keras.ops.shape(tokens)[1] * text.shape[2]]), tf.uint8)
 
 

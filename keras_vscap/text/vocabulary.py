@@ -4,16 +4,16 @@ import logging
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_text as tf_text
 
 from keras_vscap.text import END, FIRST_WORD, PAD, UNKNOWN, as_text, scored_words, tokenizer
-from keras_vscap.text.spelling import Speller, as_strings
+from keras_vscap.text.spelling import Speller
+from keras_vscap.text.token_list import MAX_LENGTH, MAX_TOKENS, OPENING, TokenList
 from keras_vscap.text.tokens import NO_CLOSING, Token, as_bytes
 from keras_vscap.text.word_counts import WordCounts
 from keras_vscap.utils.settings import Settings, bounded
@@ -21,9 +21,7 @@ from tfrecords_tools.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-MAX_LENGTH, MAX_TOKENS = 256, 1024  # of a caption, in words and in tokens
 OUTSIDE_IDS = 2**30
-OPENING = "\u0100"  # marks a caption's start, among bytes that stand as Latin-1
 CAPTIONS_AT_ONCE = 50_000
 LONGEST_CAPTIONS = 5000
 
@@ -36,16 +34,8 @@ class TextSettings(Settings):
     max_length: int | None = bounded(None, 1, MAX_LENGTH)
 
 
-@dataclass(frozen=True)
-class Vocabulary:
+class Vocabulary(TokenList):
     """Frequent words are single tokens. Pieces and bytes spell all other text, exactly as it was typed."""
-
-    tokens: tuple[Token, ...]  # ids from FIRST_WORD on
-    max_length: int  # words in a caption
-    spare_tokens: int = 0  # how many more tokens than words a caption has room for
-    closing: str = ""  # what the end token writes
-    punctuation: bool = True
-    pretokenized: bool = False
 
     @classmethod
     def learn(cls, captions: Sequence[str], settings: TextSettings) -> "Vocabulary":
@@ -72,42 +62,6 @@ class Vocabulary:
         if cut := int(((words > max_length) | (sizes > max_tokens)).sum()):
             logger.warning("%d of %d captions are cut to max_length=%d words.", cut, len(captions), max_length)
         return replace(unlimited, max_length=max_length, spare_tokens=max_tokens - max_length)
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Vocabulary":
-        vocabulary = replace(cls(**config), tokens=tuple(Token(*token) for token in config["tokens"]))
-        if not 0 < vocabulary.max_length <= vocabulary.max_tokens <= MAX_TOKENS:
-            raise ValueError("its captions' length is out of range")
-        return vocabulary
-
-    def get_config(self) -> dict[str, Any]:
-        return asdict(replace(self, tokens=())) | {"tokens": [list(token) for token in self.tokens]}
-
-    def __len__(self) -> int:
-        return FIRST_WORD + len(self.tokens)
-
-    @property
-    def max_tokens(self) -> int:
-        return self.max_length + self.spare_tokens
-
-    @cached_property
-    def ids(self) -> dict[str, int]:
-        """Each whole word's id, by its key. Of several spellings, the most frequent one's."""
-        ids: dict[str, int] = {}
-        for number, token in enumerate(self.tokens, FIRST_WORD):
-            if token.is_word:
-                ids.setdefault(token.key, number)
-        return ids
-
-    @cached_property
-    def is_lossless(self) -> bool:
-        """False for a model of format 1, which has whole words only."""
-        return NO_CLOSING in self.tokens
-
-    @cached_property
-    def starts_word(self) -> np.ndarray:
-        """1 or 0, by id."""
-        return np.array([0, 0, 0, 1] + [token.starts_word for token in self.tokens], np.int32)
 
     def word_starts(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
         """1 for each token of [captions, length] that starts a word. A caption's first always does."""
@@ -162,19 +116,9 @@ class Vocabulary:
         words = tf.numpy_function(self.word_ids, [tokens], tf.int32, stateful=False)
         return tf.ensure_shape(words, [*tokens.shape[:-1], None])
 
-    def word_texts(self, tokens: tf.Tensor) -> tf.Tensor:
-        """Each word as it is written, with its signs but not the closing: strings [captions, length], then blanks."""
-        rows, length = tf.shape(tokens)[0], tokens.shape[1]
-        places = tf.maximum(tf.cumsum(self.word_starts(tokens), axis=1) - 1, 0) + length * tf.range(rows)[:, None]
-        parts = as_strings(tf.reshape(self.spell(tf.where(tokens == END, PAD, tokens)), [rows, length, -1]))
-        return tf.reshape(
-            tf.strings.strip(tf.strings.unsorted_segment_join(parts, places, rows * length)), [-1, length]
-        )
-
     def _longest_matches(self, texts: tf.Tensor) -> tf.RaggedTensor:
         texts = tokenizer.tidy(texts, punctuation=self.punctuation, pretokenized=self.pretokenized)
         open_ended = tf.strings.regex_replace(texts, f"(.){re.escape(self.closing)}$", r"\1")
-        # As Latin-1 each byte is a character, so the matcher can fall back on single bytes.
         latin = OPENING + tf.strings.unicode_transcode(open_ended, "ISO-8859-1", "UTF-8")
         chunks = tf.strings.split(tf.strings.regex_replace(latin, " ", "\n "), "\n")
         different, places = tf.unique(chunks.values)
@@ -193,13 +137,7 @@ class Vocabulary:
 
     @cached_property
     def _table(self) -> tf.lookup.StaticHashTable:
-        entries = self.ids
-        if self.is_lossless:
-            entries = {}
-            for number, token in reversed(list(enumerate(self.tokens, FIRST_WORD))):  # the more frequent one wins
-                text, opening = (as_bytes(form).decode("latin-1") for form in (token.text, token.opening))
-                entries |= {text: number, OPENING + opening: number}
-            del entries[OPENING]
+        entries = self.by_bytes if self.is_lossless else self.ids
         with tf.init_scope():
             values = np.array(list(entries.values()), np.int64)
             return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(list(entries), values), PAD)

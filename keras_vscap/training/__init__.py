@@ -1,1 +1,3 @@
 """Objectives, schedules and callbacks for `model.fit`."""
+
+SAMPLES = 8  # for each image in SCST

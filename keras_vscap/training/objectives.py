@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import keras
 import numpy as np
@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from keras_vscap.decoding.contract import Context, Decoder
 from keras_vscap.decoding.forcing import Forced, teacher_force
-from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.sampling import roll_out, scheduled_sampler
 from keras_vscap.text import PAD
 from keras_vscap.utils.storing import Storable
@@ -44,6 +43,7 @@ class StepInfo(NamedTuple):
     without_gradients: Callable[[], AbstractContextManager] = nullcontext  # for choosing words
 
 
+@runtime_checkable
 class Objective(Protocol):
     def log_names(self, decoder: Decoder) -> list[str]:
         """The keys of what a call returns."""
@@ -84,8 +84,10 @@ class CrossEntropy(Storable):
     def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
         captions = batch["captions"] if decoder.schema.styles else references(batch)
         style_seed, sampling_seed, hint_seed = tf.unstack(tf.random.split(info.seed, 3))
-        if info.training and self.hint_share and decoder.hinted_ids is not None:
-            hints, captions = draw_hints(captions, decoder.hinted_ids, self.hint_share, hint_seed)
+        if info.training and self.hint_share and decoder.hinted_columns is not None:
+            hints, captions = draw_hints(
+                captions, decoder.hinted_columns, decoder.attribute_count, self.hint_share, hint_seed
+            )
             batch = batch | {"hints": hints}
         context = decoder.context(batch, info.training)
         styles, weights = batch.get("styles", tf.zeros(tf.shape(captions)[:2], tf.int32)), None
@@ -114,7 +116,7 @@ class CrossEntropy(Storable):
 
         def sampled() -> tf.Tensor:
             choose = scheduled_sampler(info.seed, captions, rate)
-            tokens = roll_out(decoder, context, styles, choose, DecodingOptions()).tokens
+            tokens = roll_out(decoder, context, styles, choose).tokens
             return tokens[..., : tf.shape(captions)[2]]
 
         with info.without_gradients():
@@ -135,27 +137,29 @@ def references(batch: Batch) -> tf.Tensor:
     )
 
 
-def draw_hints(captions: tf.Tensor, ids: np.ndarray, share: float, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def draw_hints(
+    captions: tf.Tensor, columns: np.ndarray, count: int, share: float, seed: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Hints [images, attributes], and the captions without those that lack their image's hinted word.
 
     For `share` of the images, one attribute of a caption has the hint 1. For as many others, each attribute that no
     caption uses has a random hint below 0. All other hints are 0.
+
+    `columns` gives each token's attribute, from 1 to `count`.
     """
-    numbers = np.full(ids.max() + 2, len(ids), np.int32)  # by token; one past the attributes stands for none
-    numbers[ids], numbers[PAD] = np.arange(len(ids)), len(ids)
-    found = tf.gather(numbers, tf.minimum(captions, len(numbers) - 1))  # [images, captions, length]
+    found = tf.gather(np.pad(columns, (0, 1)), tf.minimum(captions, len(columns)))  # [images, captions, length]
     images = tf.shape(found)[0]
-    cells = found + (len(ids) + 1) * tf.range(images)[:, None, None]
-    uses = tf.math.unsorted_segment_sum(tf.ones_like(cells), cells, images * (len(ids) + 1))
-    is_used = tf.reshape(uses, [images, len(ids) + 1])[:, :-1] > 0
+    cells = found + (1 + count) * tf.range(images)[:, None, None]
+    uses = tf.math.unsorted_segment_sum(tf.ones_like(cells), cells, images * (1 + count))
+    is_used = tf.reshape(uses, [images, 1 + count])[:, 1:] > 0
 
     word_seed, image_seed = tf.unstack(tf.random.split(seed))
     luck = tf.random.stateless_uniform(tf.shape(is_used), word_seed, 1e-6, 1)
     turn = tf.random.stateless_uniform([images], image_seed) / share
     is_raised = (turn < 1) & tf.reduce_any(is_used, axis=1)
     raised = tf.where(is_raised, tf.argmax(tf.where(is_used, luck, 0.0), axis=1, output_type=tf.int32), -1)
-    hints = tf.one_hot(raised, len(ids)) - tf.where(((turn >= 1) & (turn < 2))[:, None] & ~is_used, luck, 0.0)
-    is_kept = ~is_raised[:, None] | tf.reduce_any(found == raised[:, None, None], axis=2)
+    hints = tf.one_hot(raised, count) - tf.where(((turn >= 1) & (turn < 2))[:, None] & ~is_used, luck, 0.0)
+    is_kept = ~is_raised[:, None] | tf.reduce_any(found == 1 + raised[:, None, None], axis=2)
     return hints, tf.where(is_kept[..., None], captions, PAD)
 
 

@@ -17,6 +17,7 @@ from keras_vscap.metrics.diversity import DANGLING_WORDS
 from keras_vscap.metrics.rewards import ENOUGH_REFERENCES, Reward, RewardFn
 from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.training import SAMPLES
 from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo, cross_entropy, references, weighted_mean
 from keras_vscap.training.perturbation import perturbing_sampler
 from keras_vscap.utils.storing import Storable
@@ -25,7 +26,6 @@ from tfrecords_tools.pipeline import Batch
 
 Swapped = Literal["trained", "skipped", "fed"]
 
-PLAIN = DecodingOptions()
 LABELLED_XE_WEIGHT = 0.05
 REMINDERS = 2  # captions for each image, which is enough to keep styles and tags
 
@@ -55,7 +55,7 @@ class SelfCritical(Storable):
     """
 
     reward: Reward
-    samples: int = 5
+    samples: int = SAMPLES
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = None
     xe_weight: float | None = None
@@ -83,11 +83,11 @@ class SelfCritical(Storable):
 
         styles = tf.zeros([context.images, self.samples], tf.int32)
         if self.gamma is None:
-            choose = sampler(info.seed, PLAIN)
+            choose = sampler(info.seed, DecodingOptions())
         else:
             choose = perturbing_sampler(decoder, context, reward_fn, self.gamma, info.seed)
         with info.without_gradients():
-            fed, drawn = roll_out(decoder, context, styles, tempered(choose, self.temperature), PLAIN)
+            fed, drawn = roll_out(decoder, context, styles, tempered(choose, self.temperature))
             samples = drawn if self.gamma is not None and self.swapped == "fed" else fed
             rewards = reward_fn(samples)  # [images, samples]
             baselines = self._baselines(decoder, context, reward_fn, rewards)
@@ -120,7 +120,7 @@ class SelfCritical(Storable):
         if self.baseline == "mean":
             return (tf.reduce_sum(rewards, 1, keepdims=True) - rewards) / (self.samples - 1)
         no_style = tf.zeros([context.images, 1], tf.int32)
-        return reward_fn(roll_out(decoder, context, no_style, greedy, PLAIN).tokens)
+        return reward_fn(roll_out(decoder, context, no_style, greedy).tokens)
 
 
 def draw_chances(caption_counts: Sequence[int]) -> np.ndarray:

@@ -1,5 +1,8 @@
 """Runs a TFLite model from several threads."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, SignatureRunner
 
@@ -9,14 +12,14 @@ class Interpreters:
 
     def __init__(self, model: bytes) -> None:
         self._model = model
-        self._idle: list[SignatureRunner] = []
+        self._idle: list[Callable[[str | None], SignatureRunner]] = []
 
-    def __call__(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, signature: str | None = None, /, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         try:
-            run = self._idle.pop()
+            runner = self._idle.pop()
         except IndexError:
-            run = Interpreter(model_content=self._model, num_threads=1).get_signature_runner()
+            runner = cache(Interpreter(model_content=self._model, num_threads=1).get_signature_runner)
         try:
-            return run(**inputs)
+            return runner(signature)(**inputs)
         finally:
-            self._idle.append(run)
+            self._idle.append(runner)

@@ -43,13 +43,13 @@ class Settings:
                 raise InputError(f"{setting.name} must be {span}, not {value!r}.")
 
     @classmethod
-    def names(cls) -> list[str]:
+    def field_names(cls) -> list[str]:
         return [setting.name for setting in fields(cls)]
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Takes values as they are or as typed on a command line. An unknown name is an error."""
-        check_names(values, cls.names())
+        check_names(values, cls.field_names())
         return cls.among(values)
 
     @classmethod
@@ -61,7 +61,7 @@ class Settings:
     def among(cls, values: Mapping[str, Any]) -> Self:
         """Like `of`, where the values of other groups are mixed in."""
         types = get_type_hints(cls)
-        return cls(**{name: _parse(values[name], types[name]) for name in cls.names() if name in values})
+        return cls(**{name: _parse(values[name], types[name]) for name in cls.field_names() if name in values})
 
 
 def check_names(given: Iterable[str], known: list[str]) -> None:
@@ -79,7 +79,8 @@ def _parse(value: Any, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         return text
     if type(None) in get_args(kind):
-        return None if text in ("none", "auto") else _parse(value, get_args(kind)[0])
+        is_unset = text in ("none", "auto") and str not in get_args(kind)  # as text, they may be someone's own names
+        return None if is_unset else _parse(value, get_args(kind)[0])
     try:
         return TRUTH[text] if kind is bool else kind(value)
     except (KeyError, ValueError):

@@ -10,8 +10,6 @@ from keras import ops
 from keras_vscap.vision.networks import SIGNED, Network, Scaling
 from tfrecords_tools.errors import InputError
 
-LORA_LAYERS = ("query", "value", "query_dense", "value_dense")  # as in KerasHub
-
 
 class Backbone(keras.Model):
     """From float pixels in 0..255 to a feature map [images, side, side, size], and the whole photo's [images, size].
@@ -50,23 +48,25 @@ class Backbone(keras.Model):
             model.backbone.enable_lora(rank=8)
             ```
         """
-        targets = [layer for layer in self._flatten_layers() if layer.name in LORA_LAYERS]
-        if not targets:
-            raise InputError("LoRA changes attention, which this backbone lacks. Train its last blocks.")
         self.trainable = True
-        self.network.trainable = False
-        for layer in targets:
-            layer.trainable = True
-            layer.enable_lora(rank)
+        self.network.enable_lora(rank)
+        if not self.trainable_weights:
+            raise InputError("LoRA changes attention, which this backbone lacks. Train its last blocks.")
 
     def _block_starts(self, places: dict[int, int]) -> list[int]:
-        """KerasHub's blocks are classes such as `DINOV2Layer`, or layers with names such as `stack3_block2_conv`."""
         blocks: dict[int, object] = {}  # by a weight's place, the outermost block that holds it
         for layer in self._flatten_layers():
-            named = re.match(r".*block_?\d+", layer.name)
-            if block := id(layer) if type(layer).__name__.endswith(("Block", "Layer")) else named and named[0]:
+            if block := _block_of(layer):
                 blocks = {places[id(weight)]: block for weight in layer.weights} | blocks
         return sorted({blocks[place]: place for place in sorted(blocks, reverse=True)}.values())
+
+
+def _block_of(layer: keras.Layer) -> object:
+    """KerasHub's blocks are classes such as `DINOV2Layer`, or layers with names such as `stack3_block2_conv`."""
+    if type(layer).__name__.endswith(("Block", "Layer")):
+        return id(layer)
+    named = re.match(r".*block_?\d+", layer.name)
+    return named[0] if named else None
 
 
 def build_backbone(network: Network) -> Backbone:

@@ -17,6 +17,7 @@ def explain(
     suppressed: str | Sequence[str] = (),
     swapped: Mapping[str, str] | None = None,
     strength: float = STRENGTH,
+    precision: str = "auto",
     **options: object,
 ) -> Explanation:
     """Captions a photo, and keeps the attributes that the model detected and where it looked for each word.
@@ -28,6 +29,7 @@ def explain(
         suppressed: Attributes that it reads as absent.
         swapped: Old attribute → new one. The old is suppressed and the new raised.
         strength: From 1 to 32, for a model with no attribute gate: it reads them as `strength` and `1 - strength`.
+        precision: As in `load_model`. By default the caption is the one that `vscap caption` gives.
         **options: Fields of `DecodingOptions`, such as `beam` and `style`, but not `sample` or `n_best`.
 
     Returns:
@@ -40,4 +42,4 @@ def explain(
         ```
     """
     edits = Edits.of(raised, suppressed, swapped, strength)
-    return Explainer(load_model(model), photo).explain(edits, **options)
+    return Explainer(load_model(model, precision=precision), photo).explain(edits, **options)

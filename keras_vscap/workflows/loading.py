@@ -27,7 +27,7 @@ def load_model(
             A list makes an ensemble, and None is the shipped default.
         backbone: A Keras model's backbone, if it has moved, or is a KerasHub preset or an object.
         precision: With `"auto"`, a `.keras` file is run as `vscap caption` runs it: in int8 where that suits it.
-            The result is then quicker to start and to run, but is no Keras model, and only captions.
+            The result is then quicker to start and to run, but is no Keras model, and only captions and explains.
 
     Example:
         ```python
@@ -48,8 +48,8 @@ def load_model(
 
         names = [source if isinstance(source, PathLike) else f"Model {n}" for n, source in enumerate(sources, 1)]
         captioner = Ensemble([captioner, *others], names)
-    if backbone and hasattr(captioner, "image_encoder"):
-        captioner.image_encoder(backbone)
+    if backbone and (keras_model := captioner.as_keras()):
+        keras_model.image_encoder(backbone)
     return captioner
 
 
@@ -75,12 +75,11 @@ def _sources(model: Models) -> list[ModelSource]:
 
 
 def _open_quickly(model: ModelSource, backbone: "BackboneSource | None") -> PhotoCaptioner | None:
-    from keras_vscap.workflows.quick import QuickCaptioner
+    from keras_vscap.workflows.quick import converted_model
 
     if isinstance(model, PhotoCaptioner) or runtime_for(path := local_copy(model_file.locate(model))):
         return None
-    quick = QuickCaptioner(path, backbone)
-    return quick if quick.suits_int8 else None
+    return converted_model(path, backbone)
 
 
 def _open(model: ModelSource) -> PhotoCaptioner:

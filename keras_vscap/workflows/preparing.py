@@ -112,8 +112,8 @@ def prepare(
     own_detector = regions if callable(regions) else None
     if described and described.tuning and isinstance(backbone, PathLike):  # only the model has the trained weights
         backbone = load_model(backbone)
-    if isinstance(backbone, PhotoCaptioner) and hasattr(backbone, "image_encoder"):  # it may hold a backbone object
-        encoder = backbone.image_encoder(detector=own_detector or detector)
+    if isinstance(backbone, PhotoCaptioner) and (model := backbone.as_keras()):  # it may hold a backbone object
+        encoder = model.image_encoder(detector=own_detector or detector)
     elif described:
         encoder = ImageEncoder.from_description(described, detector=own_detector or detector)
     elif own_detector or layout["kind"] == "grid":
@@ -190,9 +190,9 @@ def import_features(
 
 def description_of(backbone: object) -> EncoderDescription | None:
     """The encoder of the captioning model that `backbone` is or names, if it does."""
-    if hasattr(backbone, "schema"):
-        return backbone.schema.encoder
-    model = backbone.source if isinstance(backbone, PhotoCaptioner) else backbone
+    if isinstance(backbone, PhotoCaptioner):
+        return backbone.encoder_description
+    model = backbone
     if not isinstance(model, PathLike) or model in HUB_MODELS or str(model).startswith(PRESET_SCHEMES):
         return None
     if not model_file.is_model(as_path(model)):

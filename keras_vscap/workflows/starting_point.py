@@ -39,7 +39,9 @@ class Mixture(NamedTuple):
 
 
 def new_model(family: type[Captioner], mix: Mixture, config: TrainConfig, preset: dict, settings: dict) -> Start:
-    check_names(settings, config.names() + family.Settings.names() + TextSettings.names() + ["word_vectors"])
+    check_names(
+        settings, config.field_names() + family.Settings.field_names() + TextSettings.field_names() + ["word_vectors"]
+    )
     text = asdict(TextSettings.among(preset | settings))
     data = CaptionDataset(mix.paths, weights=mix.weights, **text)
     own = family.Settings.among(family.Settings.suited_to(data) | preset | settings)
@@ -56,13 +58,13 @@ def trained_model(source: Path, mix: Mixture, config: TrainConfig, preset: dict,
     model = load_keras_model(source, dtype=config.dtype)
     origin: dict[str, object] = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
     if isinstance(config, FineTuningConfig) and isinstance(model, WordByWordCaptioner):
-        check_names(settings, config.names() + TextSettings.names())
-        text = {name: settings[name] for name in TextSettings.names() if name in settings}
+        check_names(settings, config.field_names() + TextSettings.field_names())
+        text = {name: settings[name] for name in TextSettings.field_names() if name in settings}
         grown, data = extend(model, mix.paths, weights=mix.weights, **text)
         config = config.among(config.schedule(data.count("train"), novelty(model, data)) | preset | settings)
         checked = asdict(TextSettings.of(text))
         return Start(grown, data, config, origin | {name: checked[name] for name in text})
-    check_names(settings, config.names())
+    check_names(settings, config.field_names())
     data = CaptionDataset.for_schema(mix.paths, model.schema, weights=mix.weights)
     model.seen_photos = model.seen_photos.including(data.training_photos())
     can_grow = isinstance(model, WordByWordCaptioner)

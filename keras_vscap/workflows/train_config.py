@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from keras_vscap.training import SAMPLES
 from keras_vscap.utils.settings import Settings, bounded, share
 
 SAME_LANGUAGE_RATE, NEW_LANGUAGE_RATE = 1e-3, 4e-3  # the first is for 100 photos, and grows with their number
@@ -67,7 +68,7 @@ class SelfCriticalConfig(TrainConfig):
     epochs: int = bounded(8, 1)
     batch_size: int = bounded(48, 1)
     learning_rate: float = bounded(6e-4, 1e-12)
-    samples: int = bounded(8, 1)
+    samples: int = bounded(SAMPLES, 1)
     by_references: bool = True  # photos are drawn as often as they have captions
     baseline: Literal["mean", "greedy"] = "mean"
     gamma: float | None = bounded(None)

@@ -21,10 +21,10 @@ from keras_vscap.training.callbacks import CaptionScores, Logs, Progress, termin
 from keras_vscap.training.distribution import Distribution, StopWithChief
 from keras_vscap.training.objectives import CrossEntropy, Objective
 from keras_vscap.training.optimizer import FusedAdam, staircase, warm_up_and_decay
+from keras_vscap.training.review import review
+from keras_vscap.training.run_folder import LAST, BestCheckpoint, RunFolder, is_stale, noise_margin, training_state
 from keras_vscap.training.self_critical import SelfCritical, draw_chances, drawn_by_references
 from keras_vscap.utils.devices import name_devices
-from keras_vscap.workflows.review import review
-from keras_vscap.workflows.run_folder import BestCheckpoint, RunFolder, is_stale, noise_margin, training_state
 from keras_vscap.workflows.starting_point import Mixture, Start, new_model, trained_model
 from keras_vscap.workflows.train_config import (
     CONFIGS,
@@ -142,7 +142,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     first = history[-1]["epoch"] if history else 0
     if history:
         logger.info("Resuming after epoch %d.", first)
-    margin = noise_margin(data.count("val")) if config.keep == "best" else math.inf
+    margin = noise_margin(data.count("val")) if config.keep == "best" else LAST
     duties = _chiefs_duties(model, start, config, folder, history, margin) if distribution.is_chief else []
     if first < config.epochs and not is_stale(history, config.patience, margin):
         with terminating_on_nan() as terminate_on_nan:
@@ -194,7 +194,7 @@ def _chiefs_duties(
     scores = [CaptionScores(start.data)] if start.data.count("val") >= MIN_VALIDATION_IMAGES else []
     if not history and not scores:
         logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)
-    elif not history and not start.is_new and config.keep == "best":  # so that it never ends worse than it began
+    elif not history and not start.is_new:  # so that it never ends worse than it began
         checkpoint.keep(model, {"epoch": 0} | scores[0].measure(model))
     board = [keras.callbacks.TensorBoard(folder.logs, write_graph=False)] if config.tensorboard else []
     return [*scores, Progress(history[-1]["epoch"] if history else 0), *board, checkpoint]
@@ -254,7 +254,7 @@ def _objective(model: Captioner, data: CaptionDataset, config: TrainConfig, step
             parts.append((config.cider_weight, CiderD(data.reference_ids())))
         if config.object_weight:
             parts.append((config.object_weight, Grounded(model.schema.vocabulary.ids)))
-        shared = {field.name for field in fields(SelfCritical)} & set(config.names())
+        shared = {field.name for field in fields(SelfCritical)} & set(config.field_names())
         return SelfCritical(Mix(parts), **{name: getattr(config, name) for name in shared})
     assert isinstance(config, CrossEntropyConfig)
     if not isinstance(model, WordByWordCaptioner):

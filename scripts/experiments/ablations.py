@@ -15,6 +15,7 @@ import numpy as np
 
 import keras_vscap
 from keras_vscap.metrics import Scorer
+from keras_vscap.metrics.report import Interval
 
 XE = {"epochs": 4, "batch_size": 64}
 RESNET = {"epochs": 5, "whole_photo": False}
@@ -73,9 +74,10 @@ def captions_of(run, data, split):
 
 def difference(ours, theirs):
     """Over the seeds that both have. The interval resamples the photos, and not the seeds."""
-    by_image = np.mean([own - other for own, other in zip(ours, theirs, strict=False)], axis=0)
-    means = np.random.default_rng(0).choice(by_image, (RESAMPLES, len(by_image))).mean(axis=1)
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(by_image.mean(), *np.percentile(means, [2.5, 97.5]))
+    pairs = list(zip(ours, theirs, strict=False))
+    gap = np.mean([own.total() - other.total() for own, other in pairs])
+    gaps = np.mean([own.resampled(RESAMPLES, 0) - other.resampled(RESAMPLES, 0) for own, other in pairs], axis=0)
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(gap, *Interval.around(gaps))
 
 
 def main():
@@ -86,7 +88,7 @@ def main():
     parser.add_argument("--split", default="val")
     parser.add_argument("--seeds", type=int, default=3, help="at most")
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS), metavar="NAME")
-    arguments, by_image = parser.parse_args(), {}
+    arguments, ciders = parser.parse_args(), {}
     print("| Run | BLEU-4 | CIDEr | Each seed's | Against | Difference | Words used | Epoch kept |")
     for name in arguments.only:
         experiment = EXPERIMENTS[name]
@@ -95,10 +97,10 @@ def main():
         scorer = Scorer(keras_vscap.CaptionDataset(data).references(arguments.split))
         runs = [trained(name, seed, arguments) for seed in range(min(experiment.seeds, arguments.seeds))]
         reports = [scorer.score(captions_of(run, data, arguments.split)) for run in runs]
-        by_image[name] = [report.measures["CIDEr"].per_image() for report in reports]
+        ciders[name] = [report.measures["CIDEr"] for report in reports]
         cells = [f"{np.mean([report.scores[metric] for report in reports]):.1f}" for metric in ("BLEU-4", "CIDEr")]
         cells += [", ".join(f"{report.scores['CIDEr']:.1f}" for report in reports), experiment.against or ""]
-        cells += [difference(by_image[name], by_image[experiment.against]) if experiment.against in by_image else ""]
+        cells += [difference(ciders[name], ciders[experiment.against]) if experiment.against in ciders else ""]
         cells += [f"{np.mean([report.diversity().words_used for report in reports]):.0f}"]
         cells += [", ".join(str(json.loads((run / "summary.json").read_bytes())["epoch"]) for run in runs)]
         print("|", " | ".join([name, *cells]), "|", flush=True)

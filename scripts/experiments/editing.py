@@ -21,12 +21,15 @@ class Trial:
 
     def __init__(self, model, data, split):
         self.model, self.words, self.references = model, model.attribute_words, data.references(split)
+        self.ids = np.array([model.schema.vocabulary.ids.get(word, -1) for word in self.words])
         self.batches = [{name: batch[name] for name in ("regions", "mask")} for batch in data.features(split)]
         self.detected = np.concatenate([model.attributes(batch) for batch in self.batches])
         signature = model.schema.feature_signature | {"attributes": tf.TensorSpec([None, len(self.words)])}
         self.search = tf.function(lambda f: model.search(f, DecodingOptions())["tokens"], [signature], autograph=False)
         self.tokens = self.decode(self.detected)
-        said = (self.word_ids(self.tokens)[:, :, None] == model.attribute_ids).any(axis=1)  # [images, attributes]
+        said = (
+            self.word_ids(self.tokens)[:, :, None] == [model.schema.vocabulary.ids.get(word, -1) for word in self.words]
+        ).any(axis=1)  # [images, attributes]
         eligible = {
             "raise plausible": ~said & (self.detected >= PLAUSIBLE[0]) & (self.detected <= PLAUSIBLE[1]),
             "raise implausible": ~said & (self.detected < IMPLAUSIBLE),
@@ -65,7 +68,7 @@ class Trial:
             attributes[image] = Edits.of(**edit, strength=strength).apply(attributes[image], self.words)
         images = list(chosen)
         before, after = self.tokens[images], self.decode(attributes)[images]
-        uses = (self.word_ids(after) == self.model.attribute_ids[list(chosen.values()), None]).sum(axis=1)
+        uses = (self.word_ids(after) == self.ids[list(chosen.values()), None]).sum(axis=1)
         worked = np.mean(uses == 0 if kind == "suppress" else uses > 0)
         moved = (self.attended(attributes) != self.attended(self.detected))[images][before != PAD]
         names = np.array(list(self.references))[images].tolist()

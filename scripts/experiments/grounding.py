@@ -14,6 +14,7 @@ import tensorflow as tf
 
 import keras_vscap
 from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.outputs import by_image, read_trace
 from keras_vscap.vision.objects import DetectedObjects
 from keras_vscap.vision.regions import most_attended
 from keras_vscap.vision.weights import Pretrained
@@ -49,13 +50,13 @@ def outcomes(model, data, objects, batches):
     """For each noun: whether it is a person, and whether the attended, a random and the central region are on it."""
     search = tf.function(lambda features: model.search(features, DecodingOptions(), notes=True), autograph=False)
     for batch in keras_vscap.CaptionDataset(data, schema=model.schema).features("test").take(batches):
-        found = search({name: batch[name] for name in ("regions", "mask")})
-        texts = model.schema.vocabulary.word_texts(found["tokens"][:, 0])
-        parts = (batch["image"], batch["boxes"], batch["mask"], texts, most_attended(found["attention"]))
-        for image, regions, mask, words, (attended,) in zip(*(part.numpy() for part in parts), strict=True):
+        found = tf.nest.map_structure(np.asarray, search({name: batch[name] for name in ("regions", "mask")}))
+        traces = [read_trace(outputs, ()) for outputs in by_image(found)]
+        parts = (batch[name].numpy() for name in ("image", "boxes", "mask"))
+        for trace, image, regions, mask in zip(traces, *parts, strict=True):
             regions = regions[mask][1:]  # the whole photo is no candidate
-            for text, region in zip(words, attended, strict=True):
-                word = text.decode().lower().strip(",")
+            for text, region in zip(trace.words, most_attended(trace.attention).numpy(), strict=True):
+                word = text.lower().strip(",")
                 names = (CLASS_OF.get(word), word, word.removesuffix("s"))
                 if len(regions) and (boxes := [box for name, box in objects(image.decode()) if name in names]):
                     on = is_on(regions, np.array(boxes))

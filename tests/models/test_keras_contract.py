@@ -28,7 +28,7 @@ def steady_model(family=VSLSTM):
     """With no dropout, so that equal weights take equal steps."""
     if family is HadamardCaptioner:
         return family(SCHEMA, hidden_size=8, embedding_size=4, sentences=2, dropout=0, snap=False)
-    more = {"product_dropout": 0} if "product_dropout" in family.Settings.names() else {}
+    more = {"product_dropout": 0} if "product_dropout" in family.Settings.field_names() else {}
     return toy_model(family, SCHEMA, **NO_DROPOUT, **more)
 
 

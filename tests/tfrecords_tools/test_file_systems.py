@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_vscap
-from keras_vscap.workflows.run_folder import RunFolder
+from keras_vscap.training.run_folder import RunFolder
 from tests.conftest import SMALL
 from tests.tfrecords_tools.test_writing import Encoder, captions
 from tfrecords_tools.errors import InputError

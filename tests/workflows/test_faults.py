@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 import keras_vscap
-from keras_vscap.workflows.review import faults, review
-from keras_vscap.workflows.run_folder import RunFolder, best_of, is_stale, noise_margin
+from keras_vscap.training.review import faults, review
+from keras_vscap.training.run_folder import RunFolder, best_of, is_stale, noise_margin
 from scripts.toy_pictures import write_picture_set
 from tests.conftest import SMALL
 from tfrecords_tools.errors import InputError

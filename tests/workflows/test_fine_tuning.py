@@ -13,7 +13,7 @@ from keras_vscap.data.schema import Schema
 from keras_vscap.models.extending import extend
 from keras_vscap.text import grammar
 from keras_vscap.text.clauses import STYLES
-from keras_vscap.workflows.run_folder import BestCheckpoint
+from keras_vscap.training.run_folder import BestCheckpoint
 from keras_vscap.workflows.starting_point import Mixture, trained_model
 from keras_vscap.workflows.train_config import VS_LSTM_PAPER, FineTuningConfig
 from scripts.toy_pictures import write_picture_set

@@ -14,7 +14,7 @@ from keras_vscap.workflows.train_config import CRUR_PAPER, VS_LSTM_PAPER, CrossE
 @pytest.mark.parametrize(("family", "preset"), [(VSLSTM, VS_LSTM_PAPER), (CRUR, CRUR_PAPER)])
 def test_the_preset_names_only_settings_that_exist(family, preset):
     """A family passes over the preset's settings that it lacks, so a misspelt one would go unnoticed."""
-    assert set(preset) <= {*family.Settings.names(), *CrossEntropyConfig.names(), *TextSettings.names()}
+    assert set(preset) <= {*family.Settings.field_names(), *CrossEntropyConfig.field_names(), *TextSettings.field_names()}
 
 
 def test_the_preset_reaches_the_model_and_yields_to_settings(vscap, data, tmp_path):

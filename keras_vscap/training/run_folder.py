@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ import numpy as np
 
 from keras_vscap.runtime.model_file import RUN_MODEL, RUN_SETTINGS
 from keras_vscap.training.callbacks import DIVERGED, Logs
-from keras_vscap.workflows.curves import draw_curves
+from keras_vscap.training.curves import draw_curves
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import local_copy, remove, replacing, visible_entries, write_text
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 MONITOR = "val_CIDEr"
 AMPLE_VALIDATION_PHOTOS, CIDER_SPREAD = 200, 80.0  # the second is about the standard deviation of one photo's CIDEr
+LAST = math.inf
 REPLACEMENT = ".replacement"
 
 
@@ -146,7 +148,12 @@ def noise_margin(validation_photos: int) -> float:
 
 
 def best_of(history: list[Logs], margin: float = 0.0) -> Logs:
-    """The latest epoch whose validation CIDEr is within `margin` of the best, and not below the starting model's."""
+    """The latest epoch whose validation CIDEr is within `margin` of the best, and not below the starting model's.
+
+    With a margin of `LAST`, it is the last epoch, however it scored.
+    """
+    if margin == LAST:
+        return history[-1]
     scores = {logs["epoch"]: logs.get(MONITOR, 0) for logs in history}
     least = max(max(scores.values()) - margin, scores.get(0, 0))
     return next(logs for logs in reversed(history) if logs.get(MONITOR, 0) >= least)

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from keras_vscap import Scorer
-from keras_vscap.workflows.html_report import write_gallery
+from keras_vscap.explaining.html_report import write_gallery
 from tests.browser import PHONE, chromium
 
 REFERENCES = {'"><b>.png': ["a <script>cat</script> sits"], "b.png": ["one dog runs far"], "c.png": ["two birds fly"]}
@@ -41,7 +41,7 @@ def test_the_command_writes_one_file_with_its_photos_inside(vscap, run, data, tm
 
 
 def test_the_ends_are_shown_as_text_and_a_lost_photo_is_named(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("keras_vscap.workflows.html_report.SHOWN", 1)
+    monkeypatch.setattr("keras_vscap.explaining.html_report.SHOWN", 1)
     Image.new("RGB", (900, 9)).save(tmp_path / '"><b>.png')
     write_gallery(tmp_path / "r.html", Scorer(REFERENCES).score(RESULTS), REFERENCES, tmp_path, title="<u>")
     page = Parsed(tmp_path / "r.html")

@@ -4,8 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 
+import keras
+
 from keras_vscap.data.dataset import CaptionDataset
-from keras_vscap.models import Captioner
 from keras_vscap.text.scored_words import tokenize
 
 logger = logging.getLogger(__name__)
@@ -14,7 +15,7 @@ SHOWN = 3
 STUTTER_SHARE = 0.1  # of the captions, above the references' own
 
 
-def review(model: Captioner, data: CaptionDataset) -> None:
+def review(model: keras.Model, data: CaptionDataset) -> None:
     """Shows a few captions beside their references, and says if the captions stutter or are all alike."""
     split = "val" if data.count("val") >= SHOWN else "train"
     batch = next(iter(CaptionDataset.for_schema(data.manifest.folder, model.schema).features(split)))

@@ -93,8 +93,7 @@ class Trainer:
             own = self.fingerprints if "regions" in batch else tf.constant([schema.photo_fingerprint], tf.int64)
             is_suited = tf.reduce_any(tf.equal(batch["fingerprints"][..., None], own), axis=[1, 2])
             tf.debugging.Assert(tf.reduce_all(is_suited), [MISMATCH])
-        if "pixels" in batch or not schema.encoder.is_imported:  # else a family of one's own may read other keys
-            batch = model.with_features(batch)
+        batch = model.with_features(batch)
         captions: tf.Tensor = batch.get("captions") if y is None else y
         if "captions" not in batch or captions.dtype == tf.string:
             ids = schema.vocabulary.encode_groups(as_groups(captions))
