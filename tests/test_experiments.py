@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from keras_vscap.metrics.report import Measure
 from scripts.experiments.ablations import EXPERIMENTS, difference
 from scripts.experiments.hold_out_more import SIZES, hold_out_more
 
@@ -19,11 +20,15 @@ def test_only_training_photos_with_five_captions_are_held_out():
     assert moved == {("train", 5)}
 
 
+def measures(by_seed):
+    return [Measure.mean_of(scores / 100) for scores in by_seed]
+
+
 def test_a_difference_is_paired_by_photo_and_by_seed():
     random = np.random.default_rng(0)
     theirs = random.normal(100, 80, (3, 900)) + np.array([[0], [20], [40]])
     gains = random.normal(2, 30, (2, 900))
-    mean, low, high = map(float, re.findall(r"[+-][\d.]+", difference(theirs[:2] + gains, theirs)))
+    mean, low, high = map(float, re.findall(r"[+-][\d.]+", difference(measures(theirs[:2] + gains), measures(theirs))))
     margin = 1.96 * gains.mean(axis=0).std() / 900**0.5
     assert mean == pytest.approx(gains.mean(), abs=0.05)
     assert (low, high) == pytest.approx((mean - margin, mean + margin), abs=0.2)

@@ -13,12 +13,15 @@ import pytest
 
 from keras_vscap import Scorer, load_model
 from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.request import make_request, no_edits
 from keras_vscap.metrics.chair import chair, read_objects
+from keras_vscap.runtime.converted import BY_REQUEST, PLAIN
 from keras_vscap.runtime.model_file import EXAMPLE_PHOTO, SHIPPED, locate
 from keras_vscap.text import clauses, grammar
-from keras_vscap.utils.cache import CONVERTED_FOLDER
+from keras_vscap.utils.cache import CONVERTED_FOLDER, file_name, read_stamped
 from keras_vscap.utils.interpreters import Interpreters
-from scripts.convert_shipped import paths_of
+from keras_vscap.workflows.quick import Conversions
+from scripts.convert_shipped import USUAL, keys_of
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo
 
@@ -46,16 +49,22 @@ assert not {"tensorflow", "huggingface_hub"} & set(sys.modules)
 
 def test_mobiles_converted_files_are_not_stale():
     """If they are, run `python -m scripts.convert_shipped`."""
-    model = load_model("mobile", precision="auto")
-    encoder, decoder = paths = paths_of(model)
+    mobile = Conversions(SHIPPED["mobile"])
+    paths = {CONVERTED_FOLDER / file_name(kind, key): key for kind, key in keys_of(mobile).items()}
     assert set(CONVERTED_FOLDER.glob("*.tflite")) == set(paths) and all(path.stat().st_size <= 25e6 for path in paths)
-    pixels = load_photo(EXAMPLE_PHOTO, model.encoder.image_size)[None]
-    features = Interpreters(encoder.read_bytes())(pixels=pixels)
-    ours, exact = features["regions"].ravel(), model.keras_model.image_encoder()(pixels)[0].vectors.ravel()
+    encoder, decoder = (read_stamped(path, key) for path, key in paths.items())
+    pixels = load_photo(EXAMPLE_PHOTO, 224)[None]
+    features = Interpreters(encoder)(pixels=pixels)
+    ours, exact = features["regions"].ravel(), mobile.keras_model.image_encoder()(pixels)[0].vectors.ravel()
     assert ours @ exact / np.linalg.norm(ours) / np.linalg.norm(exact) > 0.99
 
-    searches = map(Interpreters, [decoder.read_bytes(), model.convert_decoder(DecodingOptions())])
-    shipped, fresh = (search(regions=features["regions"], mask=features["mask"]) for search in searches)
+    searches = list(map(Interpreters, [decoder, mobile.convert_decoder(*USUAL)]))
+    features.pop("boxes")
+    options = DecodingOptions(ban="cup", include="spoon", style="compound")
+    request = make_request(mobile.keras_model.schema.language, options, every_rule=True) | no_edits(1000)
+    shipped, fresh = (search(BY_REQUEST, **features, **request) for search in searches)
+    np.testing.assert_array_equal(shipped["text"], fresh["text"])
+    shipped, fresh = (search(PLAIN, **features) for search in searches)
     assert shipped.keys() == fresh.keys()
     for name in fresh:
         np.testing.assert_allclose(shipped[name].astype(float), fresh[name].astype(float), atol=0.01, err_msg=name)
@@ -81,7 +90,8 @@ def test_mobile_follows_each_style_about_as_often_as_its_card_says(shared, style
     assert sum(clauses.style_of(sentence) == style for sentence in parser.pipe(captions)) >= least
 
 
-# On the first 100 validation photos. Raise these with each better model. The margins allow for another processor.
+# In int8, on the first 100 validation photos. Raise these with each better model.
+# The margins allow for another processor.
 MEASURED = {"default": {"CIDEr": 116.8, "CHAIRs": 5}, "mobile": {"CIDEr": 100.3, "CHAIRs": 13}}
 
 
@@ -89,7 +99,7 @@ MEASURED = {"default": {"CIDEr": 116.8, "CHAIRs": 5}, "mobile": {"CIDEr": 100.3,
 def test_its_captions_are_no_worse(name, shared):
     rows = map(json.loads, (shared / "coco/captions.jsonl").read_text().splitlines())
     references = dict([(row["file_name"], row["text"]) for row in rows if row["split"] == "val"][:100])
-    captions = load_model(name).caption([shared / "coco/photos" / image for image in references])
+    captions = load_model(name, precision="auto").caption([shared / "coco/photos" / image for image in references])
     results = dict(zip(references, captions, strict=True))
     assert Scorer(references).score(results).scores["CIDEr"] > MEASURED[name]["CIDEr"] - 1.5
     assert (
@@ -108,7 +118,11 @@ def test_the_wheel_holds_them(tmp_path):
     names = zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist()
     assert {f"saved_models/{name}" for name in ("default.keras", "mobile.keras", "example.jpg")} <= set(names)
     assert {f"saved_models/converted/{path.name}" for path in CONVERTED_FOLDER.iterdir()} <= set(names)
-    assert {"keras_vscap/__init__.pyi", "keras_vscap/metrics/coco_objects.txt"} <= set(names)
+    assert {
+        "keras_vscap/__init__.pyi",
+        "keras_vscap/metrics/coco_objects.txt",
+        "keras_vscap/text/everyday_names.tsv",
+    } <= set(names)
     page = ("index.html", "page.css", "captioner.js", "litert/LICENSE.txt")
     assert {f"keras_vscap/export/web_page/{name}" for name in page} <= set(names)
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == packages

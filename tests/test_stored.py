@@ -10,6 +10,7 @@ import tensorflow as tf
 import keras_vscap
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.explaining.editing import Edits
+from keras_vscap.utils.constants import Constants
 
 STORED = Path(__file__).with_name("stored")
 
@@ -47,7 +48,23 @@ def test_version_2_takes_edits_as_it_did(second):
         edited = Edits.of(**request["edits"], strength=1).apply(model.attributes(batch).numpy(), model.attribute_words)
         found = model.search(batch | {"attributes": tf.constant(edited)}, DecodingOptions())
         assert model.schema.vocabulary.decode(found["tokens"][:, 0]) == request["captions"]
-        np.testing.assert_allclose(found["scores"][:, 0], request["scores"], atol=1e-3)
+        np.testing.assert_allclose(found["score"][:, 0], request["scores"], atol=1e-3)
+
+
+def test_new_defaults_do_not_reach_a_stored_model(second, tmp_path):
+    model, batch, _ = second
+    config = model.get_config()
+    assert config["schema"]["constants"].keys() == set(Constants.field_names()) and config["schema"]["attributes"]
+    config["schema"]["constants"] |= {"attribute_gain": 0.0}
+    other = type(model).from_config(config)
+    other.set_weights(model.get_weights())
+    other.save_for_use(tmp_path / "other.keras")
+    found = [
+        each.search(batch, DecodingOptions())["score"]
+        for each in (keras_vscap.load_model(tmp_path / "other.keras"), other, model)
+    ]
+    np.testing.assert_array_equal(found[0], found[1])
+    assert np.abs(found[0] - found[2]).max() > 0.1
 
 
 def test_version_2_sentences(second):

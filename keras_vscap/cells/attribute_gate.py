@@ -3,10 +3,11 @@
 from typing import Unpack
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_vscap.cells.base import LayerOptions, Memory, Rows, SplitCell, State, Step, Tensor, linear
-from keras_vscap.text import END
+from keras_vscap.text import END, NAME
 from keras_vscap.utils.constants import Constants
 
 GATE_BIAS = -2.0  # at the start of training
@@ -51,9 +52,13 @@ class AttributeGate(SplitCell):
     attribute's. Its output is h, and then the bonuses.
     """
 
-    def __init__(self, units: int, span: int, most_evidence: float, **kwargs: Unpack[LayerOptions]) -> None:
+    def __init__(
+        self, units: int, span: int, constants: Constants, has_name_slot: bool = False, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__([span], [], units + span, **kwargs)
-        self.most_evidence = most_evidence
+        self.most_evidence = constants.most_evidence
+        # A word may be said again, with no bonus. A name may not.
+        self._once_said = np.where((np.arange(span) == NAME) & has_name_slot, constants.ruled_out, 0).astype("float32")
         closed = {"kernel_initializer": "zeros", "bias_initializer": keras.initializers.Constant(GATE_BIAS)}
         self.gates = linear(self, units, 2, bias=True, activation="sigmoid", name="word_and_end_gates", **closed)
         self.built = True
@@ -63,7 +68,7 @@ class AttributeGate(SplitCell):
         return words[:, None]
 
     def recur(self, projected: Tensor, state: State, memory: Memory, rows: Rows) -> Step:
-        left = ops.where(ops.arange(self.hidden_size) == projected, 0, state[0])
+        left = ops.where(ops.arange(self.hidden_size) == projected, ops.cast(self._once_said, state[0].dtype), state[0])
         return Step(left, (left,), {})
 
     def read_out(self, inputs: tuple[Tensor, Tensor], outputs: Tensor) -> Tensor:

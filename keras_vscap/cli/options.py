@@ -68,11 +68,13 @@ def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool = 
     for name, meaning in (("--ban", "never write this, in any case"), ("--include", "always write this")):
         group.add_argument(name, action="extend", type=split_at_commas, metavar="WORD", help=meaning)
     group.add_argument("--prefix", metavar="TEXT", help="start every caption with this text")
+    meaning = "your own names for things: a file with one on each line, or a folder of example photos for each"
+    parser.add_argument("--names", metavar="FILE_OR_DIR", help=meaning)
 
 
 def decoding_options_from(arguments: argparse.Namespace) -> dict[str, object]:
     """Only those that were given, checked before any model loads."""
     given = {name: getattr(arguments, name, None) for name in DecodingOptions.field_names()}
     options = {name: value for name, value in given.items() if value is not None}
-    DecodingOptions.of(options)
-    return options
+    checked = DecodingOptions.of(options)
+    return options | {"names": checked.names} if checked.names else options  # so that they are read once

@@ -14,6 +14,7 @@ from keras_vscap.data.labels import Labels
 from keras_vscap.data.mixing import Paths, Source, leading, open_sources, plan_epoch, report_leaks, take_turns
 from keras_vscap.data.schema import Schema, digest
 from keras_vscap.text import FIRST_WORD
+from keras_vscap.text.names import everyday_names
 from keras_vscap.text.vocabulary import TextSettings, Vocabulary, known
 from keras_vscap.text.word_counts import WordCounts
 from keras_vscap.vision.tuning import TunedWeights
@@ -116,7 +117,8 @@ class CaptionDataset:
         checksum, counts, text = self._encoder.tuning, self.word_counts, self.settings
         tuned = TunedWeights.read(self.manifest.folder, checksum) if checksum else TunedWeights()
         vocabulary = Vocabulary.of(counts.tokens(text.min_count, text.max_words), counts, self.captions("train"), text)
-        return Schema(self._encoder, vocabulary, tuned=tuned)
+        names = everyday_names() if text.everyday_names else ()
+        return Schema(self._encoder, vocabulary, names=names, tuned=tuned)
 
     def labels(self, split: str) -> Labels:
         if split not in self._labels:

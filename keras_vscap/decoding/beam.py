@@ -54,7 +54,7 @@ def beam_search(
         return outputs, states, notes_by_token(decoder, own_notes) if notes else {}
 
     def extend(step: tf.Tensor, _: tf.Tensor, beams: _Beams) -> tuple[tf.Tensor, tf.Tensor, _Beams]:
-        outputs, states, new_notes = decode(beams.last, beams.states)
+        outputs, states, new_notes = decode(*rules.restarted(step, beams.last, beams.states, first_states))
         scores = tf.nn.log_softmax(decoder.logits(outputs))
         gains, moves, progress = rules.branches(scores, beams.progress, beams.tokens, step, min(width, scores.shape[1]))
         branches = moves.shape[1]
@@ -98,15 +98,15 @@ def beam_search(
     def best_rows(values: tf.Tensor) -> tf.Tensor:
         return tf.reshape(values, [-1, per_image, *keras.ops.shape(values)[1:]])[:, : options.n_best]
 
-    starts, states = tf.fill([count], START), context.states(rows)
-    example_notes = decode(starts, states)[2] if notes else {}  # only their shapes are used
+    starts, first_states = tf.fill([count], START), context.states(rows)
+    example_notes = decode(starts, first_states)[2] if notes else {}  # only their shapes are used
     beams = _Beams(
         tokens=tf.zeros([count, steps], tf.int32),
         last=starts,
         running=tf.ones([count]),
         scores=tf.tile(_only_first(per_image), [context.images]),  # the rows start alike, so only one may branch
         lengths=tf.zeros([count]),
-        states=states,
+        states=first_states,
         progress=rules.start(count),
         notes={name: tf.zeros([count, steps, keras.ops.shape(one)[1]]) for name, one in example_notes.items()},
     )

@@ -74,10 +74,14 @@ class Calibration:
 
     def familiarity(self, vectors: tf.Tensor) -> tf.Tensor:
         """Near 1 inside any domain, and near 0 outside them all: [images]."""
+        return tf.reduce_max(self.familiarities(vectors), axis=1)
+
+    def familiarities(self, vectors: tf.Tensor) -> tf.Tensor:
+        """For each domain: [images, domains]."""
         if not self.domains:
-            return tf.ones_like(vectors[:, 0])
-        nearest = tf.reduce_min(tf.stack([domain.squared_distances(vectors) for domain in self.domains]), axis=0)
-        return tf.sigmoid(-self.steepness * tf.math.log(tf.maximum(nearest, 1e-3)))
+            return tf.ones_like(vectors[:, :1])
+        distances = tf.stack([domain.squared_distances(vectors) for domain in self.domains], axis=1)
+        return tf.sigmoid(-self.steepness * tf.math.log(tf.maximum(distances, 1e-3)))
 
     def get_config(self) -> CalibrationConfig:
         domains = [domain.get_config() for domain in self.domains]

@@ -1,7 +1,7 @@
 """What a model family provides, and the one step that all decoding is made of."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -38,6 +38,9 @@ class Decoder(Protocol):
     cells: Sequence[SplitCell]
     hinted_columns: np.ndarray | None = None  # by token, its attribute from 1 on, if `context` reads `hints` about them
 
+    detector: Any = None  # of attributes. An ensemble has none of its own.
+    name_detector: Any = None
+
     @property
     def attribute_count(self) -> int: ...
 
@@ -58,6 +61,11 @@ class Decoder(Protocol):
 
     def with_attributes(self, features: Features) -> Features:
         """Adds what the detector finds."""
+
+    def encode_photo(self, photo: Any) -> Features: ...
+
+    def familiarity(self, features: Features) -> tf.Tensor:
+        """From 0 to 1, for each data set that it learnt from: [images, data sets]."""
 
     def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
         """From 0 to 1, for each of the captions [images, captions, steps]."""

@@ -1,17 +1,22 @@
 """The one graph from features to captions. Keras, `vscap caption` and every export run it."""
 
+from functools import partial
+
 import keras
 import tensorflow as tf
 
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.beam import Hypotheses, beam_search
 from keras_vscap.decoding.contract import Context, Decoder, Features, notes_by_token
 from keras_vscap.decoding.forcing import teacher_force
+from keras_vscap.decoding.keywords import keywords
+from keras_vscap.decoding.naming import choose_name
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.request import Request
 from keras_vscap.decoding.rules import NEVER, Rules
 from keras_vscap.decoding.sampling import roll_out, sampler
 from keras_vscap.decoding.steering import rules_for
-from keras_vscap.text import UNKNOWN
+from keras_vscap.text import NAME, UNKNOWN
 from keras_vscap.text.vocabulary import Vocabulary
 
 Outputs = dict[str, tf.Tensor]
@@ -38,12 +43,16 @@ def caption_graph(
 
     Returns:
         Each [images, n_best, ...]: `tokens`, `text` in UTF-8 among zeros, `score`, `confidence`, and `is_found`, which
-        is false for a place that no caption could fill. With `notes`, also each token's `word_numbers`, its `attention`
+        is false for a place that no caption could fill. Each image's `keywords`.
+        With `notes`, also each token's `word_numbers`, its `attention`
         and `tags` where the model has them, and the detected `attributes` [images, attributes].
     """
     vocabulary, rules = decoder.schema.vocabulary, rules_for(decoder.schema, request)
     detected = decoder.with_attributes(features)
-    context = decoder.context(edited(detected, request))
+    name = choose_name(decoder, detected, request) if decoder.schema.names else None
+    if name is not None:
+        name = name._replace(slot=_unless_edited(name.slot, decoder.schema, request))
+    context = decoder.context(edited(detected, request) | ({} if name is None else {"name_slot": name.slot}))
     styles = tf.fill([context.images], request["style"])
     if options.sample:
         found = _sample(decoder, context, styles, rules, options, seed)
@@ -51,18 +60,30 @@ def caption_graph(
         found = beam_search(decoder, context, styles, rules, options, notes=notes)
 
     rows = tf.reshape(found.tokens, [-1, rules.steps])
-    text = vocabulary.spell(rows)
+    confidence = decoder.confidence(detected, found.tokens)  # so that an edit cannot vouch for its own word
+    spell = partial(vocabulary.spell, restart_step=request.get("restart_step", 0))
+    if name is None:
+        text = spell(rows)
+    else:
+        images = tf.range(context.images * options.n_best) // options.n_best
+        text = spell(rows, tf.gather(name.letters, images), tf.gather(name.takes_an, images))
+        has_name = tf.reduce_max(tf.cast(found.tokens == NAME, tf.int32), axis=2) > 0
+        confidence = tf.where(has_name, name.confidence[:, None], confidence)
+    if "unknown_words" in request:  # nothing in the model can vouch for them
+        confidence *= decoder.schema.constants.unknown_word_factor ** tf.cast(request["unknown_words"], tf.float32)
     outputs = {
         "tokens": found.tokens,
         "text": tf.reshape(text, [-1, options.n_best, keras.ops.shape(text)[1]]),
         "score": found.scores,
         "is_found": found.scores > NEVER / 2,
-        "confidence": decoder.confidence(detected, found.tokens),  # so that an edit cannot vouch for its own word
+        "confidence": confidence,
     }
+    if decoder.detector is not None:
+        outputs["keywords"] = keywords(decoder, detected, name, request)
     if not notes:
         return outputs
-    outputs["word_numbers"] = tf.reshape(_word_numbers(vocabulary, rows), [-1, options.n_best, rules.steps])
-    if "attributes" in detected:  # an ensemble has none of its own
+    outputs["word_numbers"] = tf.reshape(word_numbers(vocabulary, rows), [-1, options.n_best, rules.steps])
+    if decoder.detector is not None:
         outputs["attributes"] = detected["attributes"]
     if "attention" in found.notes:
         outputs["attention"] = found.notes["attention"]
@@ -78,6 +99,14 @@ def edited(features: Features, request: Request) -> Features:
     return features | {"attributes": tf.where(request["is_edited"], request["edits"], features["attributes"])}
 
 
+def _unless_edited(slot: tf.Tensor, schema: Schema, request: Request) -> tf.Tensor:
+    """An edit such as dog=cat has the last say, so the caption then gets no name of that role."""
+    if "edits" not in request:
+        return slot
+    overlaps = tf.gather(schema.attributes_replaced, slot) * tf.cast(request["is_edited"], tf.float32)
+    return tf.where(tf.reduce_max(overlaps, axis=1) > 0, 0, slot)
+
+
 def _sample(
     decoder: Decoder, context: Context, styles: tf.Tensor, rules: Rules, options: DecodingOptions, seed: tf.Tensor
 ) -> Hypotheses:
@@ -88,6 +117,6 @@ def _sample(
     return Hypotheses(tokens, forced.log_probabilities(tokens), notes)
 
 
-def _word_numbers(vocabulary: Vocabulary, tokens: tf.Tensor) -> tf.Tensor:
+def word_numbers(vocabulary: Vocabulary, tokens: tf.Tensor) -> tf.Tensor:
     """Which word each token belongs to, counted from 1. The end token and padding have 0."""
     return tf.cumsum(vocabulary.word_starts(tokens), axis=1) * tf.cast(tokens >= UNKNOWN, tf.int32)

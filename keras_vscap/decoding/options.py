@@ -16,6 +16,7 @@ MAX_PHRASE, MAX_PREFIX, MAX_BAN_LIST = 50, 250, 4000  # characters
 UNSURE = 0.2  # a caption with less confidence is marked, unless the user sets another threshold
 # The defaults when a style is asked for. Otherwise beams favour ending before a second clause, or repeat the first.
 STYLED: dict[str, Any] = {"length_penalty": 1.0, "no_repeat_ngram": 3}
+INCLUDING: dict[str, Any] = {"no_repeat_ngram": 2}  # after a word that it does not know, a model may go round in a loop
 TWO_CLAUSES = ("compound", "complex")  # the parser's styles, so the captions are English
 
 
@@ -29,7 +30,8 @@ class DecodingOptions(Settings):
         length_penalty: Beams rank by log-probability / length ** this. With a style, the default is 1.
         min_length: The fewest words.
         max_length: The most words. None is the limit that the model was trained with.
-        no_repeat_ngram: No run of so many words appears twice. 0 turns it off. With a style, the default is 3.
+        no_repeat_ngram: No run of so many words appears twice. 0 turns it off. The default is 3 with a style, and else
+            2 with `include`.
         style: One of the model's styles. A compound or complex caption says no content word twice.
         sample: Whether to sample in place of searching.
         temperature: Of the distribution that is sampled.
@@ -39,6 +41,8 @@ class DecodingOptions(Settings):
         ban: Words or phrases that no caption has, in any case. A lone string is one of them.
         include: Words or phrases that every caption has. It takes a search, so not `sample`.
         prefix: The words that every caption starts with.
+        names: Your own names for things: a list, a text file with one on each line, or a folder that has a sub-folder
+            of example photos for each.
 
     Example:
         ```python
@@ -62,11 +66,16 @@ class DecodingOptions(Settings):
     ban: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     prefix: str = ""
+    names: Any = None  # read once, into `OwnNames`
 
     def __post_init__(self) -> None:
         for name, most in (("ban", MAX_BANNED), ("include", MAX_INCLUDED)):
             object.__setattr__(self, name, _phrases(name, getattr(self, name), most))
         object.__setattr__(self, "prefix", _tidy("prefix", "" if self.prefix is None else self.prefix, MAX_PREFIX))
+        if self.names is not None:
+            from keras_vscap.text.own_names import OwnNames  # the readers take a while to import
+
+            object.__setattr__(self, "names", OwnNames.of(self.names))
         super().__post_init__()
         if self.max_length is not None and self.min_length > self.max_length:
             raise InputError(f"min_length {self.min_length} is above max_length {self.max_length}.")
@@ -79,6 +88,10 @@ class DecodingOptions(Settings):
     def width(self) -> int:
         """Of a beam, which must have room for `n_best`."""
         return max(self.beam, self.n_best)
+
+    def described(self) -> dict[str, object]:
+        """For an export's description. Own names are told by their digest."""
+        return {name: getattr(self, name) for name in self.field_names()} | {"names": self.names and self.names.digest}
 
     @property
     def has_two_clauses(self) -> bool:
@@ -106,7 +119,8 @@ class DecodingOptions(Settings):
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        return super().of({**STYLED, **values} if values.get("style") else values)
+        defaults = STYLED if values.get("style") else INCLUDING if values.get("include") else {}
+        return super().of({**defaults, **values})
 
 
 def split_at_commas(typed: str) -> list[str]:

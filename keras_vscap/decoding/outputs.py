@@ -20,7 +20,7 @@ class Trace(NamedTuple):
 
 def read_captions(outputs: Mapping[str, np.ndarray], tag_names: Sequence[str] = ()) -> list[Candidate]:
     """From one image's outputs to its captions, the best first. An older export has fewer outputs."""
-    keywords = tuple(filter(None, map(as_text, outputs.get("keywords", []))))
+    keywords = tuple(dict.fromkeys(filter(None, map(as_text, outputs.get("keywords", [])))))
 
     def caption(rank: int) -> Candidate:
         tags = outputs["tags"][rank][_first_tokens(outputs, rank)] if "tags" in outputs and tag_names else []

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from keras_vscap.data.language import Language
+from keras_vscap.decoding.name_tables import EncodePhoto, name_tables
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.text.language import Language
 
 Request: TypeAlias = dict[str, Any]  # of arrays or tensors. A rule that is off has no entry.
 
@@ -17,8 +18,13 @@ Request: TypeAlias = dict[str, Any]  # of arrays or tensors. A rule that is off 
 MUST_END, MUST_START_A_WORD, MAY_NOT_END, IS_FREE, MAY_NOT_START_A_WORD = range(5)
 
 
-def make_request(language: Language, options: DecodingOptions, *, every_rule: bool = False) -> Request:
-    """With `every_rule`, rules that are off have entries too, so that all requests fit one graph."""
+def make_request(
+    language: Language, options: DecodingOptions, encode_photo: EncodePhoto | None = None, *, every_rule: bool = False
+) -> Request:
+    """With `every_rule`, rules that are off have entries too, so that all requests fit one graph.
+
+    `encode_photo` is the model's, for the example photos of own names.
+    """
     vocabulary = language.vocabulary
     most_words = options.max_length or max(vocabulary.max_length, options.min_length)
     request: Request = {
@@ -36,6 +42,7 @@ def make_request(language: Language, options: DecodingOptions, *, every_rule: bo
         tables, extra_steps = steering_tables(vocabulary, options, most_words, language.constants, every_rule)
         request |= tables
         steps += extra_steps
+    request |= name_tables(language, options, encode_photo, every_rule)
     return request | {"stages": _stages(steps, _fewest_words(language, options), most_words)}
 
 

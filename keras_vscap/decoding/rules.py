@@ -1,6 +1,7 @@
 """Which tokens may come next. Lengths and repeats are counted in words."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -16,7 +17,7 @@ from keras_vscap.decoding.request import (
     MUST_START_A_WORD,
     Request,
 )
-from keras_vscap.text import END, FIRST_WORD, PAD
+from keras_vscap.text import END, FIRST_WORD, PAD, START
 from keras_vscap.text.attributes import is_content_word
 
 NEVER = -1e4  # added to a log-probability; it fits in float16
@@ -66,6 +67,13 @@ class Rules:
 
     def start(self, count: tf.Tensor | int) -> Progress:
         return {"words": tf.zeros([count], tf.int32)}
+
+    def restarted(self, step: tf.Tensor, last: tf.Tensor, states: Any, first_states: Any) -> tuple[tf.Tensor, Any]:
+        """The word and the states that the decoder reads. After a prefix that ends a sentence, it starts afresh."""
+        if "restart_step" not in self.request:
+            return last, states
+        restarts = step == self.request["restart_step"]
+        return tf.nest.map_structure(partial(tf.where, restarts), (0 * last + START, first_states), (last, states))
 
     def penalties(self, progress: Progress, tokens: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         """To add to the scores [rows, vocabulary] of token number `step`, given the buffer `tokens` [rows, steps]."""

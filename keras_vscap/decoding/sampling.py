@@ -60,7 +60,8 @@ def roll_out(
     ) -> tuple[tf.Tensor, _Running, tf.Tensor, tf.Tensor]:
         slots = running.slots
         rows, row_styles = Rows(slots, per_image), tf.gather(flat_styles, slots)
-        outputs, states, _ = decode_step(decoder, context, rows, running.last, row_styles, running.states)
+        last, states = rules.restarted(step, running.last, running.states, context.states(rows))
+        outputs, states, _ = decode_step(decoder, context, rows, last, row_styles, states)
         logits = decoder.logits(outputs) + rules.penalties(running.progress, tf.gather(tokens, slots), step)
         choice = choose(SamplerState(step, rows, row_styles, logits, states, tokens))
         words, progress = rules.advance(running.progress, choice.words)

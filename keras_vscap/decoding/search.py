@@ -33,8 +33,12 @@ class Search:
         edits: Request | None = None,
     ) -> Outputs:
         """The graph's outputs, with these options fixed in it."""
-        request = make_request(self._decoder.schema.language, options) | (edits or {})
+        request = self.request(options) | (edits or {})
         return caption_graph(self._decoder, features, request, options, seed=seed, notes=notes)
+
+    def request(self, options: DecodingOptions) -> Request:
+        with tf.init_scope():  # own names are read eagerly, even while a graph is traced
+            return make_request(self._decoder.schema.language, options, self._decoder.encode_photo)
 
     def candidates(self, features: Features, options: DecodingOptions) -> list[list[Candidate]]:
         """Each image's captions, the best first."""
@@ -49,7 +53,7 @@ class Search:
     def _trace(self, options: DecodingOptions, calibration: Hashable) -> tuple[Callable[..., Outputs], int]:
         """The search, and how many images it may take at once. Both arguments are constants of its graph."""
         schema = self._decoder.schema
-        request = make_request(schema.language, options)
+        request = self.request(options)
 
         def search(request: Request, features: Features, seed: tf.Tensor) -> Outputs:
             return caption_graph(self._decoder, features, request, options, seed=seed, notes=bool(schema.tags))

@@ -1,13 +1,17 @@
 """Lays `ban`, `include` and `prefix` out as the flat arrays that `Steering` reads. Loads without TensorFlow."""
 
 import numpy as np
+import regex
 
 from keras_vscap.decoding.constraints import NO_WAY, WORD, Machine, Spelled, compile_machine, free_machine
 from keras_vscap.decoding.options import MAX_INCLUDED, MAX_ROWS, DecodingOptions
 from keras_vscap.text import FIRST_WORD, PAD
+from keras_vscap.text.scored_words import tokenize
 from keras_vscap.text.token_list import TokenList
 from keras_vscap.utils.constants import Constants
 from tfrecords_tools.errors import InputError
+
+SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']*$")
 
 
 def steering_tables(
@@ -24,6 +28,8 @@ def steering_tables(
     bits = np.array(free_moves + [2**bit for bit in range(len(machine.included))])
     unused_phrases = [0] * (MAX_INCLUDED - len(machine.included)) * every_rule  # kind 0 is never allowed
     tables = {
+        "unknown_words": _unknown_words(vocabulary, machine),
+        "restart_step": len(machine.prefix.tokens) if SENTENCE_END.search(options.prefix) else 0,
         "first_node": machine.first_node,
         "first_forced_index": script.starts[0],
         "forced_tokens": script.tokens,
@@ -41,6 +47,12 @@ def steering_tables(
         tables["phrase_first_tokens"] = [phrase.tokens[0] for phrase in machine.included] + unused_phrases
         tables |= _beams(machine.included, script, options.width)
     return {name: np.asarray(table, np.int32) for name, table in tables.items()}, extra_steps
+
+
+def _unknown_words(vocabulary: TokenList, machine: Machine) -> int:
+    """How many of the forced words have no token of their own."""
+    typed = " ".join(phrase.text for phrase in (machine.prefix, *machine.included))
+    return sum(word not in vocabulary.ids for word in tokenize(typed) if word.isalnum())
 
 
 def _extra_steps(machine: Machine, most_words: int) -> int:

@@ -9,7 +9,14 @@ from keras_vscap.export.plan import Exportable, Plan, traced
 from keras_vscap.export.tflite import as_tflite
 from keras_vscap.runtime.converted import BY_REQUEST, PLAIN
 
-FIXED_SHAPES = ("edits", "is_edited", "phrase_first_tokens", "move_kinds")  # they depend on the model alone
+FIXED_SHAPES = (
+    "edits",
+    "is_edited",
+    "phrase_first_tokens",
+    "move_kinds",
+    "allowed_attributes",
+    "allowed_names",
+)  # they depend on the model alone
 
 
 def convert_decoder(model: Exportable, beam: int, n_best: int) -> bytes:
@@ -31,4 +38,8 @@ def convert_decoder(model: Exportable, beam: int, n_best: int) -> bytes:
 
 
 def _spec(name: str, table: np.ndarray) -> tf.TensorSpec:
-    return tf.TensorSpec(table.shape if name in FIXED_SHAPES else [None] * table.ndim, table.dtype, name)
+    if name in FIXED_SHAPES:
+        return tf.TensorSpec(table.shape, table.dtype, name)
+    if name.startswith("own_"):  # a row for each name
+        return tf.TensorSpec([None, *table.shape[1:]], table.dtype, name)
+    return tf.TensorSpec([None] * table.ndim, table.dtype, name)

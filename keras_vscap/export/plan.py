@@ -1,7 +1,8 @@
 """What goes into an export, whatever its format."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
@@ -16,7 +17,7 @@ from keras_vscap.runtime.exported import FORMAT_VERSION
 from keras_vscap.vision.encoder import ImageEncoder
 from keras_vscap.vision.lite import Traced
 
-APP_OUTPUTS = ("text", "confidence", "score")  # in this order, since apps read them by number
+APP_OUTPUTS = ("text", "confidence", "score", "keywords")  # in this order, since apps read them by number
 
 
 class Exportable(Decoder, Protocol):
@@ -42,7 +43,7 @@ class Plan:
     given: Mapping[str, object]  # the decoding options that were asked for
     weights: str  # their number type
 
-    @property
+    @cached_property
     def options(self) -> DecodingOptions:
         return DecodingOptions.of(self.given)
 
@@ -63,7 +64,7 @@ class Plan:
             "input": "image" if self.encoder else "features",
             "region_count": self.region_count,
             "weights": self.weights,
-            "decoding": asdict(self.options),
+            "decoding": self.options.described(),
             "styles": list(self.model.schema.styles),
             "encoder": encoder | names,
         }

@@ -11,8 +11,8 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_vscap.decoding.contract import Features
 from keras_vscap.decoding.graph import Outputs, caption_graph
+from keras_vscap.decoding.keywords import keyword_count
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.decoding.request import make_request
 from keras_vscap.export.photo_graph import decode_photos
 from keras_vscap.export.plan import Plan, Traced, traced
 from keras_vscap.runtime.model_file import EXAMPLE_PHOTO
@@ -20,7 +20,7 @@ from keras_vscap.runtime.saved_model import DESCRIPTION_FILE, EXTRA_FOLDER, Inpu
 from keras_vscap.runtime.serving import predict_request
 from keras_vscap.text.spelling import as_strings
 from keras_vscap.vision.encoder import ImageEncoder
-from keras_vscap.vision.lite import holding
+from keras_vscap.vision.lite import save_graph
 from keras_vscap.vision.regions import most_attended
 
 TOP_ATTRIBUTES = 10
@@ -29,8 +29,7 @@ WARM_UP_FILE = "tf_serving_warmup_requests"
 
 def write_saved_model(plan: Plan, path: Path) -> None:
     signatures = _photo_signatures(plan, plan.encoder) if plan.encoder else _feature_signatures(plan)
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(holding(plan.variables), str(path), signatures, options)
+    save_graph(signatures, plan.variables, str(path))
     (path / EXTRA_FOLDER).mkdir()
     (path / DESCRIPTION_FILE).write_text(json.dumps(plan.description, indent=1))
 
@@ -93,14 +92,14 @@ def _as_served(found: Outputs) -> Outputs:
         "caption": as_strings(found["text"][:, 0]),
         "score": found["score"][:, 0],
         "confidence": found["confidence"][:, 0],
+        "keywords": as_strings(found["keywords"]),
     }
 
 
 def _in_styles(plan: Plan, features: Features, styles: tf.Tensor) -> Outputs:
     """The photos of each style are searched together, under that style's own rules."""
-    language = plan.model.schema.language
-    options = [DecodingOptions.of({**plan.given, "style": style}) for style in (None, *language.styles)]
-    requests = [make_request(language, each) for each in options]
+    options = [DecodingOptions.of({**plan.given, "style": style}) for style in (None, *plan.model.schema.styles)]
+    requests = list(map(plan.model.search.request, options))
     off = np.zeros((), np.int32)  # a rule that only other styles have
 
     def in_style(style: tf.Tensor) -> Outputs:
@@ -119,6 +118,7 @@ def _in_styles(plan: Plan, features: Features, styles: tf.Tensor) -> Outputs:
 
     asked, count = tf.unique(styles).y, tf.size(styles)
     blank = {"caption": tf.fill([count], ""), "score": tf.zeros([count]), "confidence": tf.zeros([count])}
+    blank["keywords"] = tf.fill([count, keyword_count(plan.model.schema)], "")
     return tf.while_loop(lambda number, _: number < tf.size(asked), add_style, (0, blank))[1]
 
 

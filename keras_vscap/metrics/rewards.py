@@ -26,6 +26,7 @@ from tfrecords_tools.errors import InputError
 RewardFn = Callable[[tf.Tensor], tf.Tensor]
 
 ENOUGH_REFERENCES = 5
+STOCK_PHRASES = ("on top of", "close up", "next to each other", "in front of a building")
 IDF_TYPES = {"keys": "<i8", "weights": "<f4"}  # in a model file
 
 
@@ -174,6 +175,36 @@ class Grounded(Storable):
             return -tf.ensure_shape(counts, candidates.shape[:2])
 
         return reward_fn
+
+
+@keras.saving.register_keras_serializable("keras_vscap")
+class Unstocked(Storable):
+    """−1 for each stock phrase, such as "on top of", that an English caption has and its references do not.
+
+    CIDEr-D pays for these whatever the photo shows, so SCST learns to pad captions with them.
+
+    Args:
+        ids: Each word's id, which is `vocabulary.ids`.
+
+    Example:
+        ```python
+        reward = Mix([(1.0, CiderD(data.reference_ids())), (0.2, Unstocked(data.schema.vocabulary.ids))])
+        ```
+    """
+
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        self.ids = dict(ids)
+
+    def against(self, references: tf.Tensor) -> RewardFn:
+        phrases = [[self.ids.get(word, -1) for word in phrase.split()] for phrase in STOCK_PHRASES]
+
+        def has_phrases(captions: tf.Tensor) -> tf.Tensor:  # [images, captions, phrases]
+            padded = tf.pad(captions, [[0, 0], [0, 0], [0, max(map(len, phrases))]])
+            runs = [tf.signal.frame(padded, len(phrase), 1) == phrase for phrase in phrases]
+            return tf.stack([tf.reduce_any(tf.reduce_all(matches, axis=3), axis=2) for matches in runs], axis=2)
+
+        is_earned = tf.reduce_any(has_phrases(references), axis=1, keepdims=True)
+        return lambda candidates: -tf.reduce_sum(tf.cast(has_phrases(candidates) & ~is_earned, tf.float32), axis=2)
 
 
 @keras.saving.register_keras_serializable("keras_vscap")

@@ -48,6 +48,10 @@ class CaptionerSettings(Settings):
     # The share of training photos that show only region 0, as sentences do. At 1 the model never reads more.
     grid_dropout: float = bounded(0.0, 0, 1)
 
+    @property
+    def writes_names(self) -> bool:
+        return False
+
     @classmethod
     def suited_to(cls, data: CaptionDataset) -> dict[str, float]:
         """The defaults that depend on the data."""
@@ -74,8 +78,12 @@ class Captioner(Fitting):
     def __init__(
         self, schema: Schema, *, name: str | None = None, dtype: str | keras.DTypePolicy | None = None, **settings: Any
     ) -> None:
-        super().__init__(schema, name=name, dtype=dtype)
-        self.settings = self.Settings.of(settings)
+        checked = self.Settings.of(settings)
+        attributes = schema.attributes or attribute_words(schema.vocabulary, checked.attributes)
+        super().__init__(replace(schema, attributes=attributes), name=name, dtype=dtype)
+        self.settings = checked
+        if schema.names and not checked.writes_names:
+            raise InputError("everyday_names needs a vs-lstm with its attribute gate, and without batch_norm.")
         self.seen_photos = SeenPhotos()
         self.calibration = Calibration()
         self.seeds = keras.random.SeedGenerator()
@@ -142,9 +150,9 @@ class Captioner(Fitting):
         val = self.encoded(data.batches("val", 100)) if data.count("val") else None
         fit_detector(self.detector, self.attribute_words, self.schema.vocabulary, train, val, bfloat16)
 
-    @cached_property
+    @property
     def attribute_words(self) -> tuple[str, ...]:
-        return self.schema.attributes or attribute_words(self.schema.vocabulary, self.settings.attributes)
+        return self._schema.attributes
 
     @property
     def has_gate(self) -> bool:
@@ -193,6 +201,9 @@ class Captioner(Fitting):
     def support(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
         least_chance = self.schema.constants.least_word_chance
         return word_support(self.attributes(features), self.attribute_columns, tokens, least_chance)
+
+    def familiarity(self, features: Features) -> tf.Tensor:
+        return self.calibration.familiarities(picture_vectors(features))
 
     def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
         """From 0 to 1, for each of the captions [images, captions, steps]."""
@@ -246,7 +257,7 @@ class Captioner(Fitting):
             "format_version": FORMAT_VERSION,
             "name": self.name,
             "dtype": self.dtype_policy.name,
-            "schema": replace(self.schema, attributes=self.attribute_words).get_config(),
+            "schema": self.schema.get_config(),
             "settings": asdict(self.settings),
             "seen_photos": self.seen_photos.packed,
             "calibration": self.calibration.get_config(),

@@ -47,6 +47,7 @@ class Ensemble(FeatureCaptioner):
 
     hinted_columns: np.ndarray | None = None
     attribute_count = 0
+    detector = name_detector = None
 
     def __init__(self, members: Sequence[object], names: Sequence[object]) -> None:
         self._members = list(map(_member, members, names))
@@ -74,6 +75,9 @@ class Ensemble(FeatureCaptioner):
 
     def with_attributes(self, features: Features) -> Features:
         return features
+
+    def familiarity(self, features: Features) -> tf.Tensor:
+        return tf.concat([member.familiarity(features) for member in self._members], axis=1)
 
     def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean([member.confidence(features, tokens) for member in self._members], axis=0)
@@ -106,4 +110,4 @@ def _shared_schema(members: Sequence[WordByWordCaptioner], names: Sequence[objec
             raise InputError(f"{name} has another vocabulary than {names[0]}. Train them on one data set.")
     # A style's id must mean the same to every member.
     styles = first.styles if all(member.schema.styles == first.styles for member in members) else ()
-    return replace(first, styles=styles, tags=(), word_tags=())
+    return replace(first, styles=styles, tags=(), word_tags=(), names=())

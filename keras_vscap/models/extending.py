@@ -58,7 +58,7 @@ def extend(
     attributes = _attributes(model, vocabulary, data.word_counts)
     schema = replace(model.schema, vocabulary=vocabulary, attributes=attributes)
     if not keeps_old:
-        schema = replace(schema, word_tags=())
+        schema = replace(schema, word_tags=(), names=())  # the names' grammar is English
 
     data = data.with_schema(schema)
     data.schema = data.labels("train").extend(schema, takes_styles=model.style_vectors is not None)
@@ -106,7 +106,9 @@ def _inherit(grown: WordByWordCaptioner, model: WordByWordCaptioner, data: Capti
     """New rows are zero, so that new attributes change nothing until training finds a use for them."""
     blends, is_old = _blends(model, data)
     token_axes = {id(grown.embedding.embeddings): 0, id(getattr(grown.to_words, "kernel", None)): 1}
-    for new, old in zip(grown.variables, model.decoder_variables(), strict=True):
+    dropped = set() if grown.schema.names else set(map(id, model.name_variables()))
+    inherited = [variable for variable in model.decoder_variables() if id(variable) not in dropped]
+    for new, old in zip(grown.variables, inherited, strict=True):
         if (axis := token_axes.get(id(new))) is not None:
             new.assign(np.moveaxis(_blended(np.moveaxis(old.numpy(), axis, 0), blends, is_old), 0, axis))
         elif new is grown.to_words.bias:

@@ -1,5 +1,6 @@
 """The Visual-Semantic LSTM (Li and Chen, IJCAI 2018)."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -15,13 +16,17 @@ from keras_vscap.cells.visual import VisualCell
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
+from keras_vscap.layers.name_detector import NameDetector
 from keras_vscap.layers.normalization import by_kind, region_normalization
 from keras_vscap.layers.pooling import masked_mean
 from keras_vscap.models.captioner import CaptionerSettings
 from keras_vscap.models.word_by_word import WordByWordCaptioner, WordByWordSettings
-from keras_vscap.text import END
+from keras_vscap.text import END, NAME
+from keras_vscap.text.names import NUMBERS, ROLES
 from keras_vscap.utils.settings import added, size
+from keras_vscap.vision.name_vectors import reads_text, text_vectors
 
+HUB_BATCHES = 20  # of photos, which show the names that are near to every photo
 STYLE_SCALE = 0.5  # against 1 for the words that a style is added to
 
 
@@ -44,6 +49,10 @@ class AttentionSettings(WordByWordSettings):
 class VSLSTMSettings(AttentionSettings):
     semantic_cell: bool = True
     styles: bool = False  # learn the captions' styles, and write the one that is asked for
+
+    @property
+    def writes_names(self) -> bool:
+        return self.attribute_gate and not self.batch_norm
 
     @property
     def reads_whole_photo(self) -> bool:
@@ -84,11 +93,29 @@ class AttentionCaptioner(WordByWordCaptioner):
         self.attending_level, output_size = len(cells), self.cells[-1].output_size
         if settings.attribute_gate:
             self.hinted_columns, span = self._gate_columns, len(self._gate_columns)
-            most_evidence = schema.constants.most_evidence
+            has_slot = schema.vocabulary.has_name_slot
             self.cells.append(
-                AttributeGate(output_size, span, most_evidence, dtype=self.dtype_policy, name="attribute_gate")
+                AttributeGate(
+                    output_size, span, schema.constants, has_slot, dtype=self.dtype_policy, name="attribute_gate"
+                )
             )
+        if schema.names:
+            self.slot_vectors = self.add_weight((len(ROLES) + len(NUMBERS), region_size), "zeros", name="name_slots")
+            if reads_text(schema.encoder):
+                self.name_detector = NameDetector(feature_size, len(schema.names), name="name_detector")
         self.finish_building(output_size)
+
+    def adapt(self, data: CaptionDataset, bfloat16: bool = False) -> None:
+        super().adapt(data, bfloat16)
+        if self.name_detector is not None:
+            names = self.schema.names
+            batches = self.encoded(data.features("train")).take(HUB_BATCHES)
+            self.name_detector.adapt(
+                vectors=text_vectors([name.text for name in names]),
+                commonness=np.array([name.commonness for name in names]),
+                photos=np.concatenate([batch["regions"][:, 0] for batch in batches]),
+                scale=self.schema.constants.name_scale,
+            )
 
     @cached_property
     def _gate_columns(self) -> np.ndarray:
@@ -135,6 +162,9 @@ class AttentionCaptioner(WordByWordCaptioner):
         if self.settings.attribute_gate and "hints" in features:
             attributes = hinted(attributes, features["hints"])
         regions, mean = self.encode_regions(features, training)
+        slot = features.get("name_slot", tf.zeros_like(mask[:, 0], tf.int32))
+        if self.schema.names:
+            mean += constants.name_slot_gain * tf.cast(self._slot_vector(slot), mean.dtype)
         read = self.drop_attributes(attributes, training=training)
         if self.settings.attribute_gate:
             read = as_input(attributes, tf.cast(read, tf.float32), constants)
@@ -145,10 +175,28 @@ class AttentionCaptioner(WordByWordCaptioner):
         for level, to_first_state in enumerate(self.to_first_states):
             states[level] = self.cells[level].start(to_first_state(mean))
         if self.settings.attribute_gate:
-            by_attribute = tf.pad(evidence(attributes, self.detector.usual(mask), constants), [[0, 0], [1, 0]])
-            by_token = tf.cast(tf.gather(by_attribute, self._gate_columns, axis=1), self.compute_dtype)
-            memories, states = [*memories, {}], [*states, (by_token,)]
+            by_token = self._evidence_by_token(attributes, mask, slot)
+            memories, states = [*memories, {}], [*states, (tf.cast(by_token, self.compute_dtype),)]
         return Context(memories, states, keras.ops.shape(mask)[0])
+
+    def _slot_vector(self, slot: tf.Tensor) -> tf.Tensor:
+        """Its role's and its number's together, so that a pair which no caption has is understood too."""
+        pairs = itertools.product(range(len(ROLES)), range(len(ROLES), len(ROLES) + len(NUMBERS)))
+        rows = tf.gather(np.array([(0, 0), *pairs], np.int32), slot)
+        vectors = tf.cast(self.look_up(self.slot_vectors, rows), tf.float32)
+        return tf.reduce_sum(vectors, axis=1) * tf.cast(slot > 0, tf.float32)[:, None]
+
+    def _evidence_by_token(self, attributes: tf.Tensor, mask: tf.Tensor, slot: tf.Tensor) -> tf.Tensor:
+        """To the gate, a name is one more attribute: certain where there is one, and else ruled out."""
+        schema, columns = self.schema, self._gate_columns
+        found = evidence(attributes, self.detector.usual(mask), schema.constants)
+        if not schema.vocabulary.has_name_slot:
+            return tf.gather(tf.pad(found, [[0, 0], [1, 0]]), columns, axis=1)
+        is_replaced = (tf.gather(schema.attributes_replaced, slot) > 0) & (attributes < 1)
+        found = tf.where(is_replaced, tf.minimum(found, 0.0), found)
+        of_name = tf.where(slot > 0, schema.constants.certain, schema.constants.ruled_out)[:, None]
+        columns = np.where(np.arange(len(columns)) == NAME, 1 + self.attribute_count, columns).astype(np.int32)
+        return tf.gather(tf.concat([tf.pad(found, [[0, 0], [1, 0]]), of_name], axis=1), columns, axis=1)
 
     def feed(self, level: int, reading: Reading, training: bool = False) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
         if level > self.attending_level:

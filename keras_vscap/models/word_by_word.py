@@ -16,6 +16,7 @@ from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.outputs import Trace, read_trace
 from keras_vscap.decoding.request import Request
 from keras_vscap.decoding.search import Search
+from keras_vscap.layers.name_detector import NameDetector
 from keras_vscap.layers.tied_output import TiedWords
 from keras_vscap.models.captioner import Captioner, CaptionerSettings
 from keras_vscap.training.objectives import CrossEntropy, Objective
@@ -44,6 +45,8 @@ class WordByWordCaptioner(Captioner):
     settings: WordByWordSettings
     cells: list[SplitCell]
     hinted_columns: np.ndarray | None = None
+    name_detector: NameDetector | None = None
+    slot_vectors: keras.Variable | None = None
     style_vectors: keras.Variable | None = None
     to_tags: keras.Layer | None = None  # reads the `role` that a cell notes
 
@@ -73,6 +76,10 @@ class WordByWordCaptioner(Captioner):
     def add_styles(self, width: int, spread: float) -> None:
         shape = (1 + len(self.schema.styles), width)
         self.style_vectors = self.add_weight(shape, keras.initializers.RandomNormal(0, spread), name="styles")
+
+    def name_variables(self) -> list[keras.Variable]:
+        """Those that only a model with names has."""
+        return [] if self.slot_vectors is None else [self.slot_vectors, *getattr(self.name_detector, "variables", [])]
 
     def finish_building(self, output_size: int) -> None:
         """A family calls this last, once it has its cells."""

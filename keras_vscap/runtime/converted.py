@@ -10,13 +10,12 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from keras_vscap.data.language import Language
 from keras_vscap.data.seen_photos import SeenPhotos
 from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.outputs import Trace, read_captions, read_trace
 from keras_vscap.decoding.request import Request, make_request, no_edits
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.text.attributes import attribute_words
-from keras_vscap.text.language import Language
 from keras_vscap.utils.interpreters import Interpreters
 from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.errors import InputError
@@ -71,10 +70,9 @@ class ConvertedCaptioner(PhotoCaptioner):
     def encoder_description(self) -> EncoderDescription:
         return EncoderDescription.from_config(self._schema["encoder"])
 
-    @cached_property
+    @property
     def attribute_words(self) -> tuple[str, ...]:
-        count = self._files.config["settings"]["attributes"]
-        return tuple(self._schema["attributes"]) or attribute_words(self._language.vocabulary, count)
+        return tuple(self._schema["attributes"])
 
     @property
     def has_gate(self) -> bool:
@@ -153,7 +151,7 @@ class ConvertedCaptioner(PhotoCaptioner):
     def _search(self, options: DecodingOptions, edits: Request) -> Callable[[Arrays], Arrays]:
         signature, request = PLAIN, {}
         if edits or options != DecodingOptions(beam=options.beam, n_best=options.n_best):
-            signature, request = BY_REQUEST, make_request(self._language, options, every_rule=True)
+            signature, request = BY_REQUEST, make_request(self._language, options, self.encode_photo, every_rule=True)
             request |= edits or no_edits(len(self.attribute_words))
         decoder = self._decoder(options.beam, options.n_best)
         return lambda features: decoder(signature, regions=features["regions"], mask=features["mask"], **request)

@@ -88,9 +88,13 @@ class ExportedCaptioner(PhotoCaptioner):
     def check_request(self, kind: str, options: dict[str, object]) -> None:
         if self.description["input"] != kind:
             raise InputError(f"{self.source} was exported to take {self.description['input']} input, not {kind}.")
-        fixed, asked = DecodingOptions.among(self.description["decoding"]), DecodingOptions.of(options)
+        usual, asked = DecodingOptions().described(), DecodingOptions.of(options).described()
         for name in options:
-            if (value := getattr(fixed, name)) != getattr(asked, name):
+            value = self.description["decoding"].get(name, usual[name])
+            value = tuple(value) if isinstance(value, list) else value
+            if value != asked[name]:
+                if name == "names":
+                    raise InputError(f"{self.source} was not exported with these names. Export it again with them.")
                 value = some_of(value) if isinstance(value, tuple) else value
                 shown = f"no {name}" if value == "" else f"{name}={value}"
                 raise InputError(f"{self.source} was exported with {shown}. Export it again to change that.")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from keras_vscap.text.attributes import attribute_words
+from keras_vscap.text.token_list import TokenList
 from tfrecords_tools.errors import InputError
 
 Config = dict[str, Any]
@@ -26,6 +28,8 @@ FORMAT_2_CONSTANTS = {
     "fit_weight": 0.5,
     "going_on_weight": 3.0,
     "least_word_chance": 1e-3,
+    "unknown_word_factor": 0.5,
+    "least_keyword_chance": 0.5,
 }
 FORMAT_2_CALIBRATION = {"domains": [], "slope": 1.3, "bias": 3.4, "level": None, "steepness": 12.0}
 
@@ -49,6 +53,10 @@ def _from_format_1(config: Config) -> Config:
 
 
 def _from_format_2(config: Config) -> Config:
-    schema = config["schema"] | {"constants": FORMAT_2_CONSTANTS}
+    """The attributes could be left unstated, as the most frequent content words."""
+    schema = config["schema"] | {"constants": FORMAT_2_CONSTANTS, "names": ""}
+    if not schema["attributes"]:
+        vocabulary = TokenList.from_config(schema["vocabulary"])
+        schema["attributes"] = attribute_words(vocabulary, config["settings"]["attributes"])
     calibration = FORMAT_2_CALIBRATION | config.get("calibration", {})
     return config | {"format_version": 3, "schema": schema, "calibration": calibration}

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
 
 PAD, START, END, UNKNOWN = range(4)
 FIRST_WORD = 4
+NAME, PLURAL = FIRST_WORD, FIRST_WORD + 1  # only in a vocabulary that starts with `NAME_TOKENS`
 
 
 def as_text(spelled: "np.ndarray") -> str:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from keras_vscap.text import FIRST_WORD
-from keras_vscap.text.tokens import NO_CLOSING, Token, as_bytes
+from keras_vscap.text.tokens import NAME_TOKENS, NO_CLOSING, Token, as_bytes
 
 MAX_LENGTH, MAX_TOKENS = 256, 1024  # of a caption, in words and in tokens
 OPENING = "\u0100"  # marks a caption's start, among bytes that stand as Latin-1
@@ -54,6 +54,10 @@ class TokenList:
     def is_lossless(self) -> bool:
         """False for a model of format 1, which has whole words only."""
         return NO_CLOSING in self.tokens
+
+    @property
+    def has_name_slot(self) -> bool:
+        return self.tokens[: len(NAME_TOKENS)] == NAME_TOKENS
 
     @cached_property
     def starts_word(self) -> np.ndarray:

@@ -39,6 +39,8 @@ def as_bytes(text: str) -> bytes:
 
 
 NO_CLOSING = Token("", "", is_word=False, joins_previous=True)  # before the end token, in place of the full stop
+# A name's slot, and the mark after it for its plural. Unicode keeps their characters out of all text.
+NAME_TOKENS = (Token("\ufdd0", "\ufdd0"), Token("\ufdd1", "\ufdd1", is_word=False, joins_previous=True))
 BYTES = tuple(
     Token.of(bytes([value]).decode(errors="surrogateescape"), is_whole=False, capitalize=False)
     for value in (*range(0x01, 0xC0), *range(0xC2, 0xF5))  # UTF-8 has no others

@@ -14,8 +14,8 @@ import tensorflow_text as tf_text
 from keras_vscap.text import END, FIRST_WORD, PAD, UNKNOWN, as_text, scored_words, tokenizer
 from keras_vscap.text.spelling import Speller
 from keras_vscap.text.token_list import MAX_LENGTH, MAX_TOKENS, OPENING, TokenList
-from keras_vscap.text.tokens import NO_CLOSING, Token, as_bytes
-from keras_vscap.text.word_counts import WordCounts
+from keras_vscap.text.tokens import NAME_TOKENS, NO_CLOSING, Token, as_bytes
+from keras_vscap.text.word_counts import WordCounts, distinct
 from keras_vscap.utils.settings import Settings, bounded
 from tfrecords_tools.errors import InputError
 
@@ -32,6 +32,7 @@ class TextSettings(Settings):
     max_words: int = bounded(10_000, 1)
     min_count: int | None = bounded(None, 1)
     max_length: int | None = bounded(None, 1, MAX_LENGTH)
+    everyday_names: bool = False  # for English: learn to write a name that is given, as the shipped models do
 
 
 class Vocabulary(TokenList):
@@ -49,6 +50,8 @@ class Vocabulary(TokenList):
         """With room for the longest caption: padding is free, so a generous limit costs nothing."""
         if not any(character.isalnum() for text in counts.counts for character in text):
             raise InputError("No word occurs in the training captions.")
+        if settings.everyday_names:
+            tokens = distinct([*NAME_TOKENS, *tokens])
         unlimited = cls(tokens, MAX_TOKENS, 0, counts.closing, settings.punctuation, counts.pretokenized)
         measured = captions if settings.max_length else _longest(captions)  # a given limit may cut any of them
         parts = (measured[first : first + CAPTIONS_AT_ONCE] for first in range(0, len(measured), CAPTIONS_AT_ONCE))

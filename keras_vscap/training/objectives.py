@@ -13,6 +13,7 @@ from keras_vscap.decoding.contract import Context, Decoder
 from keras_vscap.decoding.forcing import Forced, teacher_force
 from keras_vscap.decoding.sampling import roll_out, scheduled_sampler
 from keras_vscap.text import PAD
+from keras_vscap.training.name_slots import NameSlots
 from keras_vscap.utils.storing import Storable
 from tfrecords_tools.pipeline import Batch
 
@@ -65,6 +66,7 @@ class CrossEntropy(Storable):
         style_dropout: The share of captions whose style is hidden, so that the model also writes with none asked for.
         hint_share: The share of images for which one word of a caption is given as a certain attribute, in a model
             with an attribute gate. For as many, a likely word that they lack is ruled out. So it learns to take edits.
+        name_share: The share of images whose captions have a name replaced by its slot, in a model that writes names.
 
     Example:
         ```python
@@ -77,6 +79,7 @@ class CrossEntropy(Storable):
     tag_weight: float = 0.3
     style_dropout: float = 0.5
     hint_share: float = 0.15
+    name_share: float = 0.35
 
     def log_names(self, decoder: Decoder) -> list[str]:
         return ["loss", "tag_accuracy"] if decoder.schema.tags else ["loss"]
@@ -84,6 +87,9 @@ class CrossEntropy(Storable):
     def __call__(self, decoder: Decoder, batch: Batch, info: StepInfo) -> dict[str, Mean]:
         captions = batch["captions"] if decoder.schema.styles else references(batch)
         style_seed, sampling_seed, hint_seed = tf.unstack(tf.random.split(info.seed, 3))
+        if info.training and self.name_share and decoder.schema.names:
+            slots, captions = NameSlots(decoder.schema).draw(captions, self.name_share, tf.random.fold_in(info.seed, 3))
+            batch = batch | {"name_slot": slots}
         if info.training and self.hint_share and decoder.hinted_columns is not None:
             hints, captions = draw_hints(
                 captions, decoder.hinted_columns, decoder.attribute_count, self.hint_share, hint_seed

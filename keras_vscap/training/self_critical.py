@@ -45,7 +45,7 @@ class SelfCritical(Storable):
         swapped: What a swapped word learns. `"trained"`: as any other. `"skipped"`: nothing. `"fed"`: it is
             only fed back, and the word first drawn is scored and trained.
         xe_weight: Adds so much cross-entropy on the references. By default there is none, or a little for a model
-            with styles or parts of speech, which it would otherwise forget.
+            with styles, names or parts of speech, which it would otherwise forget.
         temperature: Of P, so that samples are near what will be decoded.
 
     Example:
@@ -100,7 +100,7 @@ class SelfCritical(Storable):
         if self.gamma is not None and self.swapped == "skipped":
             advantages = tf.where(is_swapped, 0.0, advantages)
         loss = weighted_mean(advantages * nll, forced, batch)
-        is_labelled = bool(decoder.schema.styles or decoder.schema.tags)
+        is_labelled = bool(decoder.schema.styles or decoder.schema.tags or decoder.schema.names)
         xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight
         if xe_weight:
             some = _some_captions(batch, info.seed) if self.xe_weight is None else batch

@@ -36,3 +36,23 @@ class Constants(Settings):
 
     # The confidence
     least_word_chance: float = 1e-3  # so that one word which the detector misses does not outweigh all the others
+    unknown_word_factor: float = 0.5  # for each word of `include` or `prefix` that the model has never learnt
+    least_keyword_chance: float = 0.5
+
+    # Everyday names
+    name_slot_gain: float = 3.0  # so that the few steps with a rare slot are enough to learn its vector
+    name_scale: float = 112.0  # from a cosine to a logit, as SigLIP 2 learnt it
+    least_exact_chance: float = 0.3  # below this, a name's kind is said in its place
+    least_name_chance: float = 0.1
+    familiar_name_chance: float = 0.5  # so much more is needed on a picture like those that the decoder learnt from
+    detected_name_chance: float = 0.3  # from this on, the attribute detector sees the name, and the decoder can say it
+    least_name_cosine: float = 0.05
+    name_chance_slope: float = 3.0  # these three give a named caption's confidence
+    name_cosine_slope: float = 30.0
+    name_confidence_bias: float = -4.0
+
+    # A user's own names
+    own_name_lead: float = 0.01  # the cosine by which a listed name may trail the nearest everyday one
+    least_example_cosine: float = 0.35
+    example_scale: float = 20.0
+    least_role_chance: float = 0.2

@@ -73,7 +73,7 @@ def check_names(given: Iterable[str], known: list[str]) -> None:
 
 
 def _parse(value: Any, kind: Any) -> Any:
-    if not isinstance(value, str) or get_origin(kind) is tuple:
+    if not isinstance(value, str) or kind is Any or get_origin(kind) is tuple:
         return value
     text = value.strip().lower()
     if get_origin(kind) is Literal:
@@ -88,6 +88,8 @@ def _parse(value: Any, kind: Any) -> Any:
 
 
 def _fits(value: Any, kind: Any) -> bool:
+    if kind is Any:
+        return True
     if get_origin(kind) is Literal:
         return value in get_args(kind)
     if get_origin(kind) is tuple:

@@ -77,6 +77,7 @@ class SelfCriticalConfig(TrainConfig):
     cider_weight: float = bounded(1.0)
     bleu_weight: float = bounded(0.0)
     object_weight: float = bounded(0.0)  # the penalty for an invented object
+    stock_weight: float = bounded(0.0)  # the penalty for a stock phrase
     temperature: float = bounded(0.6, 0.05, 2)
 
 

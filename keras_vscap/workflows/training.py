@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.mixing import MIN_EPOCH_STEPS, MIN_VALIDATION_IMAGES, Paths, Source
-from keras_vscap.metrics.rewards import Bleu, CiderD, Grounded, Mix, Reward
+from keras_vscap.metrics.rewards import Bleu, CiderD, Grounded, Mix, Reward, Unstocked
 from keras_vscap.models import FAMILIES, Captioner, load_keras_model
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime import model_file
@@ -254,6 +254,8 @@ def _objective(model: Captioner, data: CaptionDataset, config: TrainConfig, step
             parts.append((config.cider_weight, CiderD(data.reference_ids())))
         if config.object_weight:
             parts.append((config.object_weight, Grounded(model.schema.vocabulary.ids)))
+        if config.stock_weight:
+            parts.append((config.stock_weight, Unstocked(model.schema.vocabulary.ids)))
         shared = {field.name for field in fields(SelfCritical)} & set(config.field_names())
         return SelfCritical(Mix(parts), **{name: getattr(config, name) for name in shared})
     assert isinstance(config, CrossEntropyConfig)

@@ -17,6 +17,7 @@ MERGES = {
     "sum": lambda s, p, u, cell: s + p,
     "product": lambda s, p, u, cell: s * p,
     "concat": lambda s, p, u, cell: np.concatenate([s, p]),
+    "linear": lambda s, p, u, cell: np.concatenate([s, p]) @ cell.merger.weigh.kernel.numpy(),
     "weighted": lambda s, p, u, cell: p + sigmoid(cell.merger.balance.numpy()) * (s - p),
 }
 

@@ -43,7 +43,7 @@ def every_score(model, batch):
 def search(model, batch, **options):
     found = model.search(batch, DecodingOptions(**options), SEED)
     sentences = [[tuple(row[row >= FIRST_WORD]) for row in image] for image in found["tokens"].numpy()]
-    return sentences, found["scores"].numpy()
+    return sentences, found["score"].numpy()
 
 
 def repeats(words, order):
@@ -73,7 +73,7 @@ def test_a_wide_beam_equals_exhaustive_search(model, batch, every_score, options
 
 def test_three_ways_of_being_greedy_agree(model, batch):
     styles = tf.zeros([3, 1], tf.int32)
-    rolled = roll_out(model, model.context(batch), styles, greedy, DecodingOptions()).tokens
+    rolled = roll_out(model, model.context(batch), styles, greedy).tokens
     np.testing.assert_array_equal(model.search(batch, DecodingOptions(beam=1))["tokens"], rolled)
     assert search(model, batch, sample=True, top_k=1)[0] == search(model, batch, beam=1)[0]
     assert search(model, batch, sample=True, top_p=1e-6)[0] == search(model, batch, beam=1)[0]
@@ -111,7 +111,7 @@ def test_scheduled_sampling_keeps_lengths_and_swaps_at_its_rate():
     captions, styles = batch["captions"].numpy(), tf.zeros([20, 10], tf.int32)
     for rate in (0.0, 0.3):
         choose = scheduled_sampler(SEED, batch["captions"], rate)
-        fed = roll_out(model, model.context(batch), styles, choose, DecodingOptions()).tokens.numpy()
+        fed = roll_out(model, model.context(batch), styles, choose).tokens.numpy()
         np.testing.assert_array_equal(fed >= FIRST_WORD, captions >= FIRST_WORD)
         assert (fed != captions)[captions >= FIRST_WORD].mean() == pytest.approx(rate, abs=0.05)
 

@@ -14,15 +14,16 @@ import tensorflow as tf
 import keras_vscap
 from keras_vscap.cli import build_parser
 from keras_vscap.cli.options import decoding_options_from
-from keras_vscap.decoding import search, steering
-from keras_vscap.decoding.found import read_candidates
+from keras_vscap.decoding import search
 from keras_vscap.decoding.options import DecodingOptions
+from keras_vscap.decoding.outputs import by_image, read_captions
 from keras_vscap.models import FAMILIES
 from keras_vscap.models.ensemble import Ensemble
 from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.tokens import BYTES, NO_CLOSING, Token
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.text.word_counts import distinct
+from keras_vscap.utils.constants import Constants
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 
@@ -80,8 +81,8 @@ def batch(model):
 def captions(model, batch, **options):
     """Eagerly, which is quicker than a trace for each set of options."""
     features = {name: batch[name] for name in ("regions", "mask")}
-    found = model.search.spelled(features, DecodingOptions.of(options), tf.constant([1, 2]))
-    return [one.text for image in read_candidates(tf.nest.map_structure(np.asarray, found), ()) for one in image]
+    found = model.search(features, DecodingOptions.of(options), tf.constant([1, 2]))
+    return [one.text for image in by_image(tf.nest.map_structure(np.asarray, found)) for one in read_captions(image)]
 
 
 @pytest.mark.parametrize(
@@ -93,13 +94,14 @@ def captions(model, batch, **options):
         {"include": ["man"], "prefix": "A"},
     ],
 )
-def test_a_wide_beam_finds_exactly_the_captions_that_obey(options, monkeypatch):
-    monkeypatch.setattr(steering, "FIT_WEIGHT", 0)
-    monkeypatch.setattr(steering, "GOING_ON_WEIGHT", 0)
+def test_a_wide_beam_finds_exactly_the_captions_that_obey(options):
+    by_probability_alone = Constants(fit_weight=0, going_on_weight=0)
     vocabulary = Vocabulary((*tokens_of([" a", " man", " ma", "n", "y"]), NO_CLOSING), max_length=3)
-    model = favour(toy_model(schema=replace(toy_schema(), vocabulary=vocabulary)), [""], by=-100)
+    model = favour(
+        toy_model(schema=replace(toy_schema(), vocabulary=vocabulary, constants=by_probability_alone)), [""], by=-100
+    )
     batch, chosen = toy_batch(model.schema, images=1), DecodingOptions(beam=256, n_best=200, **options)
-    steps = steering.rules_for(vocabulary, chosen).steps
+    steps = len(model.search.request(chosen)["stages"])
     written = [ids for n in range(1, steps) for ids in itertools.product(range(FIRST_WORD, FIRST_WORD + 5), repeat=n)]
     tokens = np.array([[*ids, END] + [PAD] * (steps - 1 - len(ids)) for ids in written], np.int32)
     scores = model(batch | {"captions": tf.constant(tokens[None])}).numpy()[0]
@@ -123,7 +125,7 @@ def test_a_wide_beam_finds_exactly_the_captions_that_obey(options, monkeypatch):
 def test_scores_stay_the_models_own(model, batch):
     found = model.search(batch, DecodingOptions(include=["mango", "dog"], ban=["man"], prefix="A", n_best=2))
     np.testing.assert_allclose(
-        found["scores"], model({**batch, "captions": found["tokens"], "styles": tf.zeros([3, 2], tf.int32)}), atol=1e-3
+        found["score"], model({**batch, "captions": found["tokens"], "styles": tf.zeros([3, 2], tf.int32)}), atol=1e-3
     )
 
 
@@ -174,7 +176,7 @@ def test_a_word_is_not_tacked_on_to_a_finished_sentence(monkeypatch):
     # After the start comes w0, and then the end. w2 is a little likelier after w0, but fits only before it.
     table = np.full((7, 7), -20, "f")
     table[1, [4, 6]], table[4, [END, 6]], table[6, [END, 4]] = (0, -8), (0, -7), (0, 0)
-    monkeypatch.setattr("keras_vscap.decoding.beam.decode_step", lambda *given: (given[3], given[5]))
+    monkeypatch.setattr("keras_vscap.decoding.beam.decode_step", lambda *given: (given[3], given[5], {}))
     monkeypatch.setattr(model, "logits", lambda words, *_: tf.gather(table, words))
     assert captions(model, toy_batch(model.schema, images=1), include="w2", min_length=2) == ["W2 w0"]
 
@@ -183,6 +185,25 @@ def test_a_prefix_that_is_a_sentence_gets_no_second_full_stop(batch):
     model = spelling_model()
     model.to_words.bias.assign_add(40 * tf.one_hot(END, len(model.schema.vocabulary)))
     assert captions(model, batch, prefix="A dog.", include="DOG") == ["A dog."] * 3
+
+
+@pytest.mark.parametrize("options", [{"beam": 1}, {"sample": True, "top_k": 1}], ids=str)
+def test_after_a_prefix_that_ends_a_sentence_comes_the_usual_caption(batch, options):
+    vocabulary = Vocabulary((*tokens_of([" a", " man", " dog", " hot", "!"]), NO_CLOSING), max_length=5)
+    model = favour(toy_model(schema=replace(toy_schema(), vocabulary=vocabulary)), ["!", ""], by=-50)
+    model.to_words.bias.assign_add(-50 * tf.one_hot(END, len(vocabulary)))
+    usual = captions(model, batch, max_length=3, **options)
+    assert captions(model, batch, prefix="A dog!", **options) == [f"A dog! {caption}" for caption in usual]
+
+
+def test_each_forced_word_that_the_model_does_not_know_halves_the_confidence(model, batch):
+    for options, factor in [
+        ({"include": "dog"}, 1),
+        ({"include": "Obama"}, 0.5),
+        ({"include": "Žo", "prefix": "Rex"}, 0.25),
+    ]:
+        found = model.search(batch, DecodingOptions.of(options))
+        np.testing.assert_allclose(found["confidence"], factor * model.confidence(batch, found["tokens"]), rtol=1e-5)
 
 
 def test_ensembles_and_samples_are_steered_a_few_images_at_a_time(model, batch, monkeypatch):
@@ -230,6 +251,14 @@ def test_a_model_of_whole_words_is_steered_within_them():
 def test_what_cannot_be_met_is_refused(model, batch, options, cause):
     with pytest.raises(InputError, match=cause):
         captions(model, batch, **options)
+
+
+@pytest.mark.parametrize(
+    "typed", ["man\nhot dog\r\n1,000\n", "man;hot dog; 1,000", "man\thot dog|1,000", "man，hot dog、1,000"]
+)
+def test_a_list_may_be_typed_in_any_usual_way(typed):
+    arguments = build_parser().parse_args(["caption", "a", "--ban", typed])
+    assert DecodingOptions.of(decoding_options_from(arguments)).ban == ("1,000", "hot dog", "man")
 
 
 def test_a_family_that_cannot_be_steered_says_so():

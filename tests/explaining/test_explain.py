@@ -104,7 +104,7 @@ def test_edits_change_only_their_own_columns():
 
 
 def test_a_swap_changes_its_own_word_and_moves_the_attention(vscap, data, pictures, tmp_path):
-    train(data, tmp_path, epochs=10, learning_rate=0.02, hint_share=0.5, **SMALL)
+    train(data, tmp_path, epochs=10, learning_rate=0.02, **SMALL)
     command = ["explain", pictures / "photos/test0.png", "--model", tmp_path, "--swap", "snow=coal"]
     found = json.loads(vscap(*command, "--json")[1])
     assert found["edits"] == {"coal": 1, "snow": 0}

@@ -1,6 +1,7 @@
 """TFLite and ONNX, called as an app would call them."""
 
 import json
+import resource
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import reduce
 from types import SimpleNamespace
 
+import keras
 import numpy as np
 import onnx
 import onnxruntime
@@ -22,11 +24,13 @@ from keras_vscap import CRUR, VSCRUR
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.confidence import Calibration
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.export import exporting
+from keras_vscap.export import exporting, parity
 from keras_vscap.export.onnx import write_onnx
 from keras_vscap.export.parity import Parity
-from keras_vscap.export.plan import traced
+from keras_vscap.export.plan import Plan, traced
+from keras_vscap.export.probes import probe_photos
 from keras_vscap.training.calibration import with_domain
+from keras_vscap.vision.lite import to_tflite
 from tests.toys import toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo
@@ -36,13 +40,18 @@ def run_tflite(path, image):
     interpreter = Interpreter(str(path))
     assert not [op for op in interpreter._get_ops_details() if op["op_name"].startswith("Flex")]
     named = interpreter.get_signature_runner("serving_default")(image=image)
-    assert [output["dtype"] for output in interpreter.get_output_details()] == [np.uint8, np.float32]
+    assert [output["dtype"] for output in interpreter.get_output_details()] == [
+        np.uint8,
+        np.float32,
+        np.float32,
+        np.uint8,
+    ]
     return named["text"], named["confidence"]
 
 
 def run_onnx(path, image):
     onnx.checker.check_model(path, full_check=True)
-    return onnxruntime.InferenceSession(path).run(None, {"image": image})
+    return onnxruntime.InferenceSession(path).run(None, {"image": image})[:2]
 
 
 @pytest.mark.parametrize(
@@ -102,20 +111,38 @@ def test_decoders_export_with_their_style_and_options(tmp_path, format, family, 
     assert np.ptp(confidences) > 0.2
 
 
-@pytest.mark.parametrize("format", ["savedmodel", "tflite"])
-def test_an_export_that_disagrees_leaves_nothing_behind(model, photos, tmp_path, monkeypatch, format):
+@pytest.mark.parametrize(
+    ("format", "fault", "cause"),
+    [
+        ("savedmodel", {"text": "Snow on a on"}, "disagrees"),
+        ("tflite", {"text": "Snow on a on"}, "disagrees"),
+        ("tflite", {"confidence": -0.2}, "confidence is"),
+    ],
+)
+def test_an_export_that_disagrees_leaves_nothing_behind(model, photos, tmp_path, monkeypatch, format, fault, cause):
     class Wrong(exporting.RUNTIMES[format]):
         def __init__(self, path):
             assert path.exists()
 
-        def caption(self, photos):
-            return ["Snow on a on"]
+        def candidates(self, photos):
+            return ([best._replace(**fault)] for (best,) in model.candidates(photos))
 
     monkeypatch.setitem(exporting.WRITERS, format, lambda plan, path: path.write_text("half a model"))
     monkeypatch.setitem(exporting.RUNTIMES, format, Wrong)
-    with pytest.raises(InputError, match="disagrees"):
+    with pytest.raises(InputError, match=cause):
         model.export(tmp_path / "out", format, quantize="int8" if format == "tflite" else None, check=photos[:2])
     assert not list(tmp_path.iterdir())
+
+
+def test_an_int8_export_with_no_caption_of_the_models_is_refused_though_each_is_likely(model):
+    class SecondBest:
+        def candidates(self, photos):
+            return (found[1:] for found in model.candidates(photos, n_best=2))
+
+    assert len(probe_photos()) == 9
+    with pytest.raises(InputError, match="disagrees with the model on 9 of 9"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parity, "MOST_LOSS", np.inf)
+        parity.check_parity(Plan(model, model.image_encoder(), {}, "int8"), SecondBest(), probe_photos())
 
 
 def test_what_cannot_be_exported_is_told_before_the_work(model, tmp_path):
@@ -127,6 +154,18 @@ def test_what_cannot_be_exported_is_told_before_the_work(model, tmp_path):
     with pytest.raises(InputError, match="no float16 onnx"):
         model.export(tmp_path / "new.onnx", "onnx", quantize="float16")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_a_temporary_file_that_cannot_be_written_is_named():
+    weights = keras.Variable(np.ones(10**6, np.float32))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    function = traced(lambda x: x * weights.value, tf.TensorSpec([]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3 * 10**6, limits[1]))
+    try:
+        with pytest.raises(InputError, match="set TMPDIR"):
+            to_tflite(function, [weights], "float32")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_a_row_of_factors_before_a_sum_survives_in_onnx(tmp_path):

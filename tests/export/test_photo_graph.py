@@ -8,12 +8,12 @@ import tensorflow as tf
 from PIL import Image
 
 from keras_vscap.export.photo_graph import decode_photos
-from keras_vscap.export.probes import probe_photos
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo
 
 SIZE = 32
-PICTURE = probe_photos(4)[3].resize((90, 60))
+COLOURS = Image.fromarray(np.random.default_rng(0).integers(0, 256, (5, 5, 3), np.uint8))
+PICTURE = COLOURS.resize((90, 60), Image.Resampling.BICUBIC)
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import grpc
@@ -27,6 +28,8 @@ import keras_vscap
 from keras_vscap.export import exporting
 from keras_vscap.runtime.saved_model import BatchFailed
 from keras_vscap.runtime.serving import GrpcClient, RestClient
+from keras_vscap.text import END
+from tests.toys import toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 
 SERVING = Path(__file__).parents[2] / "saved_models/serving"
@@ -60,6 +63,25 @@ def test_n_best_and_explain(model, loaded, photos):
         sides, 0.5 * np.stack([explained["words"] != b""] * 2, axis=1)
     )  # cells of a 2 × 2 grid
     assert b"snow" in explained["attributes"][:2]
+
+
+def test_each_photo_of_a_batch_gets_the_rules_of_its_own_style(model, photos, tmp_path):
+    schema = replace(
+        model.schema, styles=("compound", "simple"), vocabulary=toy_schema(30, 28).vocabulary, attributes=()
+    )
+    styled = toy_model(schema=schema, styles=True)
+    styled.to_words.bias.assign_add(8 * tf.one_hot(END, len(schema.vocabulary)))  # left alone, it ends early
+    styled.export(tmp_path, "savedmodel", style="compound", check=photos[:1])
+    styles = ["simple", "compound", "", "compound"]
+    inputs = {
+        "image_bytes": [photo.read_bytes() for photo in photos[:4]],
+        "style": [style.encode() for style in styles],
+    }
+    found = [text.decode() for text in keras_vscap.load_model(tmp_path).predict("styled", inputs)["caption"]]
+    assert found == [
+        styled.caption([photo], style=style or None)[0] for photo, style in zip(photos, styles, strict=False)
+    ]
+    assert [len(set(caption.lower().split())) >= 14 for caption in found] == [False, True, False, True]
 
 
 def test_warm_up_requests_run(served, loaded):

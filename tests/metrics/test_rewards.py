@@ -7,7 +7,7 @@ from pycocoevalcap.bleu.bleu import Bleu as ReferenceBleu
 from pycocoevalcap.cider.cider import Cider as ReferenceCider
 
 from keras_vscap.metrics import Scorer
-from keras_vscap.metrics.rewards import Bleu, CiderD, Mix
+from keras_vscap.metrics.rewards import Bleu, CiderD, Grounded, Mix, Unstocked
 from keras_vscap.text.scored_words import tokenize
 from tfrecords_tools.errors import InputError
 
@@ -115,6 +115,24 @@ def test_an_image_without_references_earns_nothing():
     references, candidates = random_case(5)
     reward = Mix([(1, CiderD([references])), (1, Bleu())])
     assert not np.any(reward.against(np.zeros_like(references))(candidates))
+
+
+def test_invented_objects_and_unearned_stock_phrases_cost_one_each():
+    ids = {word: number for number, word in enumerate("a dog cat on top of bed close up".split(), 4)}  # noqa: SIM905
+
+    def encoded(images):
+        return padded([[[ids[word] for word in caption.split()] for caption in image] for image in images])
+
+    references = encoded([["a dog on top of a bed"] * 5, ["a cat"] * 5])
+    candidates = encoded([["a close up of a cat on top of a bed", "a dog"]] * 2)
+    assert Grounded(ids).against(tf.constant(references))(tf.constant(candidates)).numpy().tolist() == [
+        [-1, 0],
+        [-1, -1],
+    ]
+    assert Unstocked(ids).against(tf.constant(references))(tf.constant(candidates)).numpy().tolist() == [
+        [-1, 0],
+        [-2, 0],
+    ]
 
 
 def test_useless_rewards_are_refused():

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from keras_vscap import CRUR, VSCRUR, VSLSTM
-from keras_vscap.cells.attribute_gate import CERTAIN, MOST_EVIDENCE, RULED_OUT, hinted
+from keras_vscap.cells.attribute_gate import hinted
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.layers.normalization import Standardization
@@ -29,16 +29,17 @@ def test_the_bonuses_follow_their_equation(family):
     usual = 1 - (1 - sigmoid(detector.whole.bias.numpy())) * (1 - sigmoid(detector.evidence.bias.numpy())) ** 3
     usual = np.minimum(usual[2:], 0.99)
     expected = np.zeros((4, 10))
-    expected[:, FIRST_WORD:] = 0.5 * np.array([CERTAIN, RULED_OUT, *np.log(chances / (1 - chances) * (1 / usual - 1))])
+    expected[:, FIRST_WORD:] = 0.5 * np.array([16, -200, *np.log(chances / (1 - chances) * (1 / usual - 1))])
     expected[1:, 6] = expected[2:, 4] = 0
-    expected[:2, END] = -sigmoid(1.0) * (CERTAIN - MOST_EVIDENCE)
+    expected[:2, END] = -sigmoid(1.0) * (16 - 8)
     np.testing.assert_allclose(logits([0.0, 1.0]) - logits([-99.0, -99.0]), expected, atol=1e-3)
 
 
 def test_hints_are_true_of_every_caption_that_is_kept():
     random, ids = np.random.default_rng(0), np.array([9, 0, 5, 7], np.int32)  # one attribute has no token
     captions = random.integers(FIRST_WORD, 14, (2000, 3, 4), np.int32)
-    hints, kept = (part.numpy() for part in draw_hints(tf.constant(captions), ids, 0.3, tf.constant([1, 2])))
+    columns = np.array([0, 0, 0, 0, 0, 3, 0, 4, 0, 1], np.int32)
+    hints, kept = (part.numpy() for part in draw_hints(tf.constant(captions), columns, 4, 0.3, tf.constant([1, 2])))
     says = (captions[..., None] == ids).any(axis=2)  # [images, captions, attributes]
     is_raised, is_lowered = (hints == 1).any(axis=1), (hints < 0).any(axis=1)
     assert (is_raised.mean(), is_lowered.mean()) == pytest.approx((0.3, 0.3), abs=0.04)

@@ -49,7 +49,7 @@ def batch(model):
 def test_search_and_teacher_forcing_give_one_score(model, batch):
     found = model.search(batch, DecodingOptions(beam=3, n_best=2))
     forced = model({"regions": batch["regions"], "mask": batch["mask"], "captions": found["tokens"]})
-    np.testing.assert_allclose(found["scores"], forced, atol=1e-4)
+    np.testing.assert_allclose(found["score"], forced, atol=1e-4)
 
 
 def test_captions_depend_on_the_image_and_on_the_style(model, batch):

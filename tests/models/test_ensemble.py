@@ -68,7 +68,7 @@ def test_what_does_not_fit_is_refused(members, tmp_path):
             load_model([members[0], other])
     unstyled = load_model([members[1], toy_model(schema=replace(SCHEMA, styles=()))])
     with pytest.raises(InputError, match="no style"):
-        unstyled.schema.style_id("fancy")
+        unstyled.schema.language.style_id("fancy")
     with pytest.raises(InputError, match="members one by one"):
         export(unstyled, tmp_path / "model.tflite", format="tflite")
     with pytest.raises(InputError, match="empty"):

@@ -47,6 +47,8 @@ def test_photos_and_strings_give_the_loss_of_their_stored_features(run, data, va
     loss = pytest.approx(model.evaluate(stored.batches("val"), verbose=0), rel=0.01)
     assert model.evaluate(pairs_of(pixels, texts), verbose=0) == loss
     assert model.evaluate(pixels / 255, np.array([[*own, "", " "] for own in texts]), verbose=0) == loss
+    deep = 257 * pixels.astype(np.uint16)
+    assert model.evaluate(pairs_of(deep, texts), verbose=0) == loss and model.generate(deep) == model.generate(pixels)
     assert model.evaluate(stored.with_photos().batches("val"), verbose=0) == loss
     assert model.evaluate(stored.features("val"), verbose=0) == loss
     larger = np.stack([Image.fromarray(image).resize((300, 250)) for image in pixels[:2]])

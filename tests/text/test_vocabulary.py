@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keras_vscap.decoding.graph import word_numbers
+from keras_vscap.decoding.outputs import read_trace
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.scored_words import tokenize
@@ -105,8 +107,19 @@ def test_a_reward_sees_the_scorers_words():
 
 
 def test_words_are_grouped_from_their_pieces():
-    words = ENGLISH.word_texts(ENGLISH.encode(['Zoë sees a "big" dog, 犬.']).to_tensor())[0].numpy()
-    assert [word.decode() for word in words if word] == ["Zoë", "sees", "a", '"big"', "dog,", "犬"]
+    tokens = ENGLISH.encode(['Zoë sees a "big" dog, 犬.']).to_tensor()
+    outputs = {"text": ENGLISH.spell(tokens).numpy(), "word_numbers": word_numbers(ENGLISH, tokens).numpy()}
+    assert read_trace(outputs | {"attributes": None}, ()).words == ["Zoë", "sees", "a", '"big"', "dog,", "犬"]
+
+
+@pytest.mark.parametrize("text", ['Zoë sees a "big" dog, 犬', "A dogs' DOG-house", "Ünï 1,000 🙂"])
+def test_typed_words_get_the_tokens_that_training_gives_them(text):
+    ids = ENGLISH.encode([text + ENGLISH.closing, f"a {text}{ENGLISH.closing}"]).to_list()
+    assert ENGLISH.longest_matches(text, is_opening=True) == ids[0][:-1]
+    assert (
+        ENGLISH.longest_matches(f" {text}", is_opening=False)
+        == ids[1][len(ENGLISH.longest_matches("a", is_opening=True)) : -1]
+    )
 
 
 def test_a_vocabulary_of_whole_words_keeps_outside_words_distinct():

@@ -14,7 +14,7 @@ from keras_vscap.training.perturbation import DISTANCE_SCALE, DRAWS, perturbing_
 from keras_vscap.training.self_critical import draw_chances, drawn_by_references
 from tests.toys import affine, lstm, softmax, toy_batch, toy_model
 
-SEED, PLAIN = tf.constant([3, 4]), DecodingOptions()
+SEED = tf.constant([3, 4])
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,7 @@ def test_state_perturbation_equals_a_slow_numpy_version(model, batch, cider):
             swaps.append(choice.words[row] != drawn[row, 0])
         return choice
 
-    tokens, drawn = roll_out(model, context, tf.zeros([4, 2], tf.int32), checked, PLAIN)
+    tokens, drawn = roll_out(model, context, tf.zeros([4, 2], tf.int32), checked)
     assert np.sum(tokens != drawn) == np.sum(swaps) > 0
 
 
@@ -116,7 +116,7 @@ def test_a_swapped_word_learns_what_its_setting_says(model, batch, cider, swappe
     loss = objective(model, batch, StepInfo(False, 0, SEED))["loss"].total
 
     context, reward_fn, styles = model.context(batch), cider.against(batch["captions"]), tf.zeros([4, 4], tf.int32)
-    fed, drawn = roll_out(model, context, styles, perturbing_sampler(model, context, reward_fn, 0.1, SEED), PLAIN)
+    fed, drawn = roll_out(model, context, styles, perturbing_sampler(model, context, reward_fn, 0.1, SEED))
     scored = drawn if swapped == "fed" else fed
     rewards = reward_fn(scored).numpy()[..., None]
     advantages = rewards - (rewards.sum(axis=1, keepdims=True) - rewards) / 3
@@ -131,7 +131,7 @@ def test_a_swapped_word_learns_what_its_setting_says(model, batch, cider, swappe
 def test_swaps_grow_rarer_with_gamma_until_sampling_is_plain(model, batch, cider):
     context, reward_fn, styles = model.context(batch), cider.against(batch["captions"]), tf.zeros([4, 20], tf.int32)
     rollouts = [
-        roll_out(model, context, styles, perturbing_sampler(model, context, reward_fn, gamma, SEED), PLAIN)
+        roll_out(model, context, styles, perturbing_sampler(model, context, reward_fn, gamma, SEED))
         for gamma in (0.1, 0.9, 1e6)
     ]
     swaps = [np.sum(tokens != drawn) for tokens, drawn in rollouts]
@@ -140,7 +140,7 @@ def test_swaps_grow_rarer_with_gamma_until_sampling_is_plain(model, batch, cider
     def first_draw(current):
         return Choice(draw(current.logits, DRAWS, SEED, current.step)[:, 0])
 
-    np.testing.assert_array_equal(rollouts[2].tokens, roll_out(model, context, styles, first_draw, PLAIN).tokens)
+    np.testing.assert_array_equal(rollouts[2].tokens, roll_out(model, context, styles, first_draw).tokens)
 
 
 def test_fit_raises_a_reward_of_the_users_own():

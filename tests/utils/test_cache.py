@@ -12,12 +12,22 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def test_each_key_and_version_is_converted_once(folder):
+def test_each_key_and_version_is_converted_once(folder, monkeypatch):
     assert converted("decoder", "../a", lambda: b"first") == b"first"
     assert converted("decoder", "../a", lambda: b"second") == b"first"
     assert converted("decoder", "b", lambda: b"third") == b"third"
-    assert converted("decoder", "b", lambda: b"fourth", version="2") == b"fourth"
-    assert len(list(folder.iterdir())) == 3 and list(folder.parent.iterdir()) == [folder]
+    monkeypatch.setattr(cache, "GRAPH_VERSION", 0)
+    assert converted("decoder", "b", lambda: b"fourth") == b"fourth"
+    assert len(list(folder.iterdir())) == 2 and list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_shipped_file_serves_only_its_own_model_and_version(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "CONVERTED_FOLDER", tmp_path)
+    for key in "ab":
+        (tmp_path / cache.file_name("decoder", key)).write_bytes(cache.stamped(b"shipped", "a"))
+    assert [converted("decoder", key, lambda: b"new") for key in "ab"] == [b"shipped", b"new"]
+    monkeypatch.setattr(cache, "GRAPH_VERSION", 0)
+    assert converted("decoder", "a", lambda: b"new") == b"new"
 
 
 @pytest.mark.parametrize("damage", [lambda old: b"", lambda old: old[:-1], lambda old: old.replace(b"i", b"o")])
@@ -29,7 +39,7 @@ def test_a_damaged_file_is_made_again(folder, damage):
 
 
 def test_the_least_recently_used_goes_and_a_users_file_never(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 250)
+    monkeypatch.setattr(cache, "MAX_BYTES", 300)
     folder.mkdir()
     (folder / "mine.tflite").write_bytes(bytes(1000))
     for key in "ab":

@@ -104,7 +104,9 @@ def test_a_model_with_tags_is_fine_tuned_without_the_tagger(data, fruit, tmp_pat
     logs = keras_vscap.train(fruit, tmp_path / "run", init=tmp_path / "old.keras", epochs=1)
     new = keras_vscap.load_model(tmp_path / "run")
     assert "tag_accuracy" not in logs and len(new.schema.word_tags) == len(new.schema.vocabulary)
-    assert new.schema.style_id("Brief") == 4 and new.schema.style_id("simple") == old.schema.style_id("simple")
+    assert new.schema.language.style_id("Brief") == 4 and new.schema.language.style_id(
+        "simple"
+    ) == old.schema.language.style_id("simple")
 
 
 @pytest.mark.skipif(PARSER is None, reason=grammar.HOW_TO_GET_IT)
@@ -118,7 +120,7 @@ def test_with_the_tagger_new_words_get_their_usual_tags(data, fruit, monkeypatch
 
 def test_a_models_own_data_adds_nothing(run, data, fruit):
     model = keras_vscap.load_model(run)
-    assert extend(model, data)[0].schema == replace(model.schema, attributes=model.attribute_words)
+    assert extend(model, data)[0].schema == model.schema
     tuned, _ = extend(model, fruit)
     assert extend(tuned, fruit)[0].schema == tuned.schema
 

@@ -1,6 +1,7 @@
 """`caption` and `evaluate` in int8, with the tiny backbone counted among the known ones."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,15 +10,17 @@ import numpy as np
 import pytest
 
 import keras_vscap
+from keras_vscap.runtime.converted import ConvertedCaptioner
 from keras_vscap.runtime.model_file import read_config
+from keras_vscap.utils.cache import cache_folder
 from keras_vscap.vision.weights import HUB_MODELS, HubModel
-from keras_vscap.workflows.quick import QuickCaptioner
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import MANIFEST_NAME
 
 WITHOUT_TENSORFLOW = """
 import sys
 from keras_vscap.cli import main
+from keras_vscap.utils.cache import cache_folder
 from keras_vscap.vision.weights import HUB_MODELS, HubModel
 
 HUB_MODELS["tiny"] = HubModel("", checksum=sys.argv[1])
@@ -37,16 +40,25 @@ def photos(pictures):
     return sorted(pictures.glob("photos/test*"))
 
 
-@pytest.mark.parametrize("options", [{}, {"n_best": 3, "ban": "green"}, {"sample": True, "top_k": 1}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"n_best": 3, "ban": "green"},
+        {"include": ["coal", "Zoë"], "prefix": "A", "no_repeat_ngram": 1},
+        {"sample": True, "top_k": 1},
+    ],
+    ids=str,
+)
 def test_it_gives_what_the_keras_model_gives(run, photos, options):
     quick, exact = (keras_vscap.load_model(run, precision=precision) for precision in ("auto", "float32"))
-    assert isinstance(quick, QuickCaptioner) and exact.trainable_weights
+    assert isinstance(quick, ConvertedCaptioner) and exact.trainable_weights
     *found, failure = quick.candidates([*photos, b"no photo"], **options)
     assert isinstance(failure, InputError)
     for ours, theirs in zip(found, exact.candidates(photos, **options), strict=True):
         assert np.exp([one.score for one in ours]) == pytest.approx(np.exp([one.score for one in theirs]), abs=0.05)
         assert ours[0].confidence == pytest.approx(theirs[0].confidence, abs=0.05)
-        assert ours[0].text == theirs[0].text or "ban" in options  # a ban leaves near ties
+        assert ours[0].text == theirs[0].text or {"ban", "include"} & options.keys()  # steering leaves near ties
 
 
 def test_a_second_use_needs_no_tensorflow_and_evaluate_scores_it(run, data, photos, checksum, monkeypatch):
@@ -56,6 +68,60 @@ def test_a_second_use_needs_no_tensorflow_and_evaluate_scores_it(run, data, phot
     command = [sys.executable, "-c", WITHOUT_TENSORFLOW, checksum, "caption", *photos, "--model", run, "--json"]
     rows = map(json.loads, subprocess.check_output(command).splitlines())
     assert {row["image"].rpartition("/")[2]: row["caption"] for row in rows} == scored
+
+
+def test_a_new_request_holds_and_needs_no_conversion(run, photos, checksum):
+    keras_vscap.load_model(run, precision="auto").caption(photos[:1])
+    request = ["--ban", "red,SNOW", "--include", "blue", "--prefix", "A green", "--max-length", "7"]
+    command = [
+        sys.executable,
+        "-c",
+        WITHOUT_TENSORFLOW,
+        checksum,
+        "caption",
+        *photos,
+        "--model",
+        run,
+        "--json",
+        *request,
+    ]
+    captions = [json.loads(row)["caption"] for row in subprocess.check_output(command).splitlines()]
+    assert len(captions) == len(photos) and all(caption.startswith("A green ") for caption in captions)
+    assert all(
+        {"red", "snow", "blue"} & set(words) == {"blue"} and len(words) <= 7 for words in map(str.split, captions)
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"ban": "ball"}], ids=str)
+def test_explain_is_of_the_very_caption_that_caption_gives(run, photos, options):
+    """The int8 score differs from the Keras model's, so an equal score shows that the same graph ran."""
+    ((quick,),) = keras_vscap.load_model(run, precision="auto").candidates(photos[:1], **options)
+    found, exact = (keras_vscap.explain(run, photos[0], precision=each, **options) for each in ("auto", "float32"))
+    assert (found.caption, found.score, found.confidence) == (quick.text, quick.score, quick.confidence)
+    assert found.score != exact.score and " ".join(word.word for word in found.words) == found.caption
+    if not options:
+        attention = [[word.attention for word in each.words] for each in (found, exact)]
+        np.testing.assert_allclose(*attention, atol=0.05)
+
+
+def test_an_edit_needs_no_tensorflow_and_the_cached_decoder_is_an_export(run, photos, checksum):
+    assert "coal" in keras_vscap.explain(run, photos[0], swapped={"snow": "coal"}).caption
+    command = [
+        sys.executable,
+        "-c",
+        WITHOUT_TENSORFLOW,
+        checksum,
+        "explain",
+        photos[0],
+        "--model",
+        run,
+        "--raise",
+        "sand",
+    ]
+    assert b"Without the edits: A red ball on snow" in subprocess.check_output(command)
+    cached = keras_vscap.load_model(max(cache_folder().glob("decoder-*"), key=os.path.getmtime))
+    regions = keras_vscap.load_model(run, precision="auto").encode_photo(photos[0])["regions"]
+    assert cached.caption_features(regions) == ["A red ball on snow"]
 
 
 def test_a_model_that_is_trained_again_is_converted_again(run, photos, tmp_path):

@@ -1,0 +1,45 @@
+"""Recognises everyday names, by the likeness of the whole photo's vector to each name's text vector."""
+
+from collections.abc import Mapping, MutableMapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+COMMONNESS_WEIGHT = 0.5  # in nats
+HUB_WEIGHT = 0.2  # a name that is near to every photo loses this share of its mean score
+
+
+class NameDetector(keras.Layer):
+    """The open half of the attribute detector. Its names need no training, and its file holds them in int8."""
+
+    def __init__(self, feature_size: int, name_count: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"dtype": "float32"})
+        self.vectors = self.add_weight((name_count, feature_size), "zeros", trainable=False, name="vectors")
+        self.bias = self.add_weight((name_count,), "zeros", trainable=False, name="bias")
+        self.built = True
+
+    def call(self, whole: tf.Tensor) -> tf.Tensor:
+        """From vectors of unit length to each name's cosine: [images, names]."""
+        return tf.matmul(whole, self.vectors.value, transpose_b=True)
+
+    def adapt(self, vectors: np.ndarray, commonness: np.ndarray, photos: np.ndarray, scale: float) -> None:
+        """`photos` are whole-photo vectors. `scale` turns a cosine into a logit."""
+        steps, sizes = _quantized(vectors)
+        self.vectors.assign(steps * sizes)
+        mean_photo = (photos / np.linalg.norm(photos, axis=1, keepdims=True)).mean(axis=0)
+        self.bias.assign(COMMONNESS_WEIGHT * commonness - HUB_WEIGHT * scale * (vectors @ mean_photo))
+
+    def save_own_variables(self, store: MutableMapping[str, np.ndarray]) -> None:
+        store["steps"], store["step_sizes"] = _quantized(self.vectors.numpy())
+        store["bias"] = self.bias.numpy()
+
+    def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
+        self.vectors.assign(np.asarray(store["steps"]) * np.asarray(store["step_sizes"]))
+        self.bias.assign(store["bias"])
+
+
+def _quantized(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-9) / np.float32(127)
+    return np.round(vectors / sizes).astype(np.int8), sizes
