@@ -81,13 +81,32 @@ def served_candidates(
         except InputError as error:
             yield from one_by_one if len(batch) > 1 else [error]
             continue
-        styles = {"style": [str(style).encode()] * len(files)} if style else {}
         try:
-            outputs = predict("styled" if style else "serving_default", {"image_bytes": files} | styles)
+            outputs = _predict_files(predict, files, style)
         except BatchFailed as error:
-            yield from one_by_one if len(batch) > 1 else [_failure(batch[0], f"It may be damaged. {error}")]
+            if len(batch) > 1:
+                yield from one_by_one
+            else:
+                _check_blank_photo(predict, style)
+                yield _failure(batch[0], f"It may be damaged. {error}")
         else:
             yield from _read_outputs(outputs, batch)
+
+
+def _predict_files(predict: Predict, files: list[bytes], style: object) -> Outputs:
+    if style:
+        return predict("styled", {"image_bytes": files, "style": [str(style).encode()] * len(files)})
+    return predict("serving_default", {"image_bytes": files})
+
+
+def _check_blank_photo(predict: Predict, style: object) -> None:
+    """A server gives a missing signature or input the same status as a damaged photo. A sound photo tells which."""
+    blank = servable_bytes(np.zeros((8, 8, 3), np.uint8))
+    try:
+        _predict_files(predict, [blank], style)
+    except BatchFailed as error:
+        needed = "has styles" if style else "takes photos"
+        raise InputError(f"The model fails on any photo. Check that it is an export that {needed}.\n{error}") from error
 
 
 def _read_outputs(outputs: Outputs, photos: Sequence[Photo]) -> list[list[Candidate] | InputError]:

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -24,6 +25,9 @@ CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSCon
 # The HTTP and gRPC statuses that one photo of a batch can cause.
 PHOTO_STATUSES = {400, 413, 500, "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "INTERNAL", "UNKNOWN"}
 TIME_OUT_STATUSES = {408, 504, "DEADLINE_EXCEEDED"}
+BUSY_STATUSES = {429, 503}
+# Over gRPC, only these words tell a full or slow queue from an absent server, or from a photo that is too large.
+BATCHING_QUEUE = re.compile("batching queue|batch scheduling queue")
 
 
 class ServingClient(PhotoCaptioner):
@@ -50,8 +54,12 @@ class ServingClient(PhotoCaptioner):
             return InputError(
                 f"The request to {self.address} timed out. Raise `timeout` ({self.timeout} s), or the server's own."
             )
-        kind = BatchFailed if status in PHOTO_STATUSES else InputError
-        return kind(f"{self.address} answered {status}: {' '.join(details.split())[:300]}")
+        answer = f"{self.address} answered {status}: {' '.join(details.split())[:300]}"
+        if status in BUSY_STATUSES or BATCHING_QUEUE.search(details):
+            return InputError(f"The server is too busy. Try again later, or send less at once.\n{answer}")
+        if status == "UNAVAILABLE":
+            return self._unreachable(details)
+        return BatchFailed(answer) if status in PHOTO_STATUSES else InputError(answer)
 
     def _unreachable(self, cause: object) -> InputError:
         return InputError(f"Cannot reach {self.address} ({cause}). Is TF Serving running?")
@@ -117,8 +125,6 @@ class GrpcClient(ServingClient):
             with grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)]) as channel:
                 reply = PredictionServiceStub(channel).Predict(request, self.timeout)
         except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNAVAILABLE:
-                raise self._unreachable(error.details()) from error
             raise self._refusal(error.code().name, error.details() or "") from error
         return {name: tf.make_ndarray(values) for name, values in reply.outputs.items()}
 

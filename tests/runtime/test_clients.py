@@ -15,6 +15,10 @@ from tfrecords_tools.errors import InputError
 
 PHOTOS = [b"GIF8"]
 OK = b"HTTP/1.0 200 OK\r\n\r\n"
+# TF Serving's own words.
+FULL_QUEUE = "The batch scheduling queue to which this task was submitted is full"
+SLOW_QUEUE = "Run() timeout exceeded while waiting in batching queue"
+NO_SIGNATURE = 'Serving signature name: "styled" not found in signature def'
 
 
 @contextmanager
@@ -31,11 +35,28 @@ def answering(reply):
                 self.wfile.write(reply)
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             over.set()
+            server.shutdown()
+
+
+@contextmanager
+def answering_grpc(predict):
+    class Service(prediction_service_pb2_grpc.PredictionServiceServicer):
+        def Predict(self, request, context):
+            predict(context)
+
+    server = grpc.server(ThreadPoolExecutor(1))
+    prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(Service(), server)
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    try:
+        yield address
+    finally:
+        server.stop(0)
 
 
 @pytest.mark.parametrize(
@@ -81,18 +102,30 @@ def test_a_port_where_nothing_listens():
 
 def test_a_slow_grpc_server():
     over = threading.Event()
-
-    class Service(prediction_service_pb2_grpc.PredictionServiceServicer):
-        def Predict(self, request, context):
-            over.wait(60)
-
-    server = grpc.server(ThreadPoolExecutor(1))
-    prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(Service(), server)
-    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
     try:
-        with pytest.raises(InputError, match="timed out"):
+        with answering_grpc(lambda _: over.wait(60)) as address, pytest.raises(InputError, match="timed out"):
             GrpcClient(address, timeout=0.2).caption(PHOTOS)
     finally:
-        server.stop(0)
         over.set()
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "details", "style", "cause"),
+    [
+        (400, "FAILED_PRECONDITION", NO_SIGNATURE, "simple", '"styled" not found'),
+        (400, "INVALID_ARGUMENT", NO_SIGNATURE, "simple", "export that has styles"),
+        (400, "INVALID_ARGUMENT", "input size does not match signature", None, "export that takes photos"),
+        (429, "RESOURCE_EXHAUSTED", SLOW_QUEUE, None, "too busy"),
+        (503, "UNAVAILABLE", FULL_QUEUE, None, "too busy"),
+    ],
+)
+def test_a_fault_of_the_server_is_not_blamed_on_a_photo(status, code, details, style, cause):
+    with (
+        answering(f"HTTP/1.0 {status} No\r\n\r\n{details}".encode()) as rest_address,
+        answering_grpc(lambda context: context.abort(grpc.StatusCode[code], details)) as grpc_address,
+    ):
+        for client in (RestClient(rest_address), GrpcClient(grpc_address)):
+            with pytest.raises(InputError, match=cause) as raised:
+                next(client.candidates(PHOTOS * 2, style=style))
+            message = str(raised.value)
+            assert details in message and "damaged" not in message and "running?" not in message
