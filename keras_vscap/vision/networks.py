@@ -15,6 +15,7 @@ import keras
 import keras_hub
 import numpy as np
 from keras_hub.layers import ImageConverter
+from safetensors import SafetensorError
 
 from keras_vscap.vision.siglip import load_siglip
 from keras_vscap.vision.weights import CONFIG_NAME, HUB_SCHEME, PREPROCESSOR_NAME, NoSafetensorsError, Pretrained
@@ -97,7 +98,7 @@ def _from_safetensors(pretrained: Pretrained) -> Network:
     kind = str(config.get("model_type") or config.get("architecture"))
     is_standard, size = kind.startswith(("dinov2", "siglip", "resnet")), IMAGE_SIZE
     if kind.startswith("siglip"):
-        model, scaling = load_siglip(pretrained), SIGNED
+        model, scaling = _from_siglip(pretrained), SIGNED
     elif is_standard:
         model, scaling = _from_preset(str(folder), pretrained.name, image_shape=(size, size, 3)), IMAGENET
     else:
@@ -109,6 +110,16 @@ def _from_safetensors(pretrained: Pretrained) -> Network:
         size = timm.get("input_size", [size])[-1]
     size = _fixed_size(model) or size
     return Network(model, size, scaling, pretrained.name, pretrained.checksum, pretrained.revision, is_standard)
+
+
+def _from_siglip(pretrained: Pretrained) -> keras.Model:
+    try:
+        return load_siglip(pretrained)
+    except (ValueError, SafetensorError) as error:  # a tensor has another shape, or is missing
+        raise InputError(
+            f"The weights of {pretrained.name} are damaged, or are not those of the SigLIP that its {CONFIG_NAME} "
+            "describes. Choose another."
+        ) from error
 
 
 def _from_object(model: keras.Model, converter: ImageConverter | None, name: str) -> Network:

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,13 +12,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO, NamedTuple
 
+import filelock
+
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import replacing
+
+logger = logging.getLogger(__name__)
 
 CONFIG_NAME, PREPROCESSOR_NAME, WEIGHTS_NAME = "config.json", "preprocessor_config.json", "model.safetensors"
 HUB_SCHEME = "hf://"
 IMAGE_TOWER, TEXT_TOWER = "vision_model", "text_model"  # how the names of SigLIP's tensors start
 CHUNK_BYTES = 2**24
+NAFLEX_TYPES = ("siglip2", "siglip2_vision_model")  # SigLIP 2's other checkpoints have the type "siglip"
 
 
 class HubModel(NamedTuple):
@@ -115,6 +120,10 @@ def _read_config(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder / CONFIG_NAME} is damaged. Replace it with a whole copy.") from error
     if "registered_name" in config:  # by which KerasHub knows its own format
         raise NoSafetensorsError(f"{folder} is in Keras's own format. Give weights in {WEIGHTS_NAME}.")
+    if config.get("model_type") in NAFLEX_TYPES:
+        raise InputError(
+            "SigLIP 2's NaFlex checkpoints cannot be loaded. Choose one of a fixed picture size, such as siglip2-base."
+        )
     return config
 
 
@@ -127,24 +136,33 @@ def download(repository: str, file: str, revision: str | None) -> Path:
 def _download_tower(hub: HubModel, tower: str, folder: Path) -> Path:
     """Fetches one range of the weights file, and keeps it as a safetensors file in the hub's cache."""
     path = folder / f"{tower}.safetensors"
-    if path.is_file() and checksum_of(path) == hub.towers[tower]:
+    if _has_checksum(path, hub.towers[tower]):
         return path
     remote = f"{hub.repository}@{hub.revision}/{WEIGHTS_NAME}"
-    with _hub_client(hub.repository, WEIGHTS_NAME) as client, replacing(path) as draft:
-        with client.HfFileSystem().open(remote, cache_type="none") as source, draft.open("wb") as target:
+    unfinished = path.with_suffix(".incomplete")  # outlives an interruption, for the next try to carry on
+    with _hub_client(hub.repository, WEIGHTS_NAME) as client, filelock.FileLock(path.with_suffix(".lock")):
+        if _has_checksum(path, hub.towers[tower]):  # another command fetched it while this one waited
+            return path
+        with client.HfFileSystem().open(remote, cache_type="none") as source, unfinished.open("ab") as target:
             copy_tensors(source, target, prefix=f"{tower}.")
-        if checksum_of(draft) != hub.towers[tower]:
+        if not _has_checksum(unfinished, hub.towers[tower]):
+            unfinished.unlink()
             raise InputError(
                 f"What came of {hub.repository} has the wrong checksum. Try again, or get the whole file: "
                 f"hf download {hub.repository} {WEIGHTS_NAME} --revision {hub.revision}"
             )
-    return path
+        return unfinished.replace(path)
+
+
+def _has_checksum(path: Path, checksum: str) -> bool:
+    return path.is_file() and checksum_of(path) == checksum
 
 
 def copy_tensors(source: BinaryIO, target: BinaryIO, *, prefix: str) -> None:
-    """From one safetensors file to another. The format sorts tensors by name, so those of a prefix are one range."""
-    from tqdm import tqdm
+    """From one safetensors file to another, carrying on after what `target` holds already.
 
+    The format sorts tensors by name, so those of a prefix are one range.
+    """
     header_size = int.from_bytes(source.read(8), "little")
     tensors = {name: entry for name, entry in json.loads(source.read(header_size)).items() if name.startswith(prefix)}
     start, *_, stop = sorted(offset for entry in tensors.values() for offset in entry["data_offsets"])
@@ -152,12 +170,22 @@ def copy_tensors(source: BinaryIO, target: BinaryIO, *, prefix: str) -> None:
         entry["data_offsets"] = [offset - start for offset in entry["data_offsets"]]
     header = json.dumps(tensors, sort_keys=True).encode()
     header += b" " * (-len(header) % 8)  # aligns the tensors
-    target.write(len(header).to_bytes(8, "little") + header)
+    header = len(header).to_bytes(8, "little") + header
+    target.write(header[target.tell() :])
 
-    source.seek(8 + header_size + start)
-    with tqdm(desc="Downloading", total=stop - start, unit="B", unit_scale=True, disable=None) as progress:
-        for offset in range(start, stop, CHUNK_BYTES):
-            progress.update(target.write(source.read(min(CHUNK_BYTES, stop - offset))))
+    copied = target.tell() - len(header)
+    source.seek(8 + header_size + start + copied)
+    _copy_with_progress(source, target, done=copied, total=stop - start)
+
+
+def _copy_with_progress(source: BinaryIO, target: BinaryIO, *, done: int, total: int) -> None:
+    from tqdm import tqdm
+
+    with tqdm(desc="Downloading", initial=done, total=total, unit="B", unit_scale=True, disable=None) as bar:
+        for offset in range(done, total, CHUNK_BYTES):
+            if bar.disable:  # in a log, where a bar cannot be redrawn
+                logger.info("Downloading: %.0f of %.0f MB", offset / 1e6, total / 1e6)
+            bar.update(target.write(source.read(min(CHUNK_BYTES, total - offset))))
 
 
 @contextmanager
@@ -165,15 +193,25 @@ def _hub_client(repository: str, file: str) -> Iterator[ModuleType]:
     """The hub's library, with its failures as clear errors."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
+    from huggingface_hub import constants, errors
 
     try:
         yield huggingface_hub
     except InputError:
         raise
+    except errors.GatedRepoError as error:
+        raise InputError(
+            f"{repository} is gated. Accept its terms on its page of the model hub, then run `hf auth login`."
+        ) from error
+    except errors.RemoteEntryNotFoundError as error:
+        raise InputError(
+            f"{repository} has no {file}. Choose a model with a {CONFIG_NAME}, and with all its weights in one "
+            f"{WEIGHTS_NAME}: shards and other formats are not read."
+        ) from error
     except Exception as error:  # the client's errors share no base class
         if isinstance(error, OSError) and (error.filename or error.errno in (errno.ENOSPC, errno.EDQUOT)):
             raise InputError(
-                f"Cannot keep {repository} in the cache folder {huggingface_hub.constants.HF_HUB_CACHE}: "
+                f"Cannot keep {repository} in the cache folder {constants.HF_HUB_CACHE}: "
                 f"{error.strerror}. Set HF_HUB_CACHE to a folder that can be written, and has room."
             ) from error
         raise InputError(
