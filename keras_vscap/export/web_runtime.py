@@ -3,14 +3,10 @@
 import base64
 import hashlib
 import io
-import os
-import shutil
 import subprocess
 import tarfile
 import tempfile
-import urllib.request
 from contextlib import suppress
-from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +15,6 @@ from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import replacing
 
 VERSION = "2.5.3"  # package.json checks the page's types against the same one
-PUBLIC_REGISTRY = "https://registry.npmjs.org"
 TIMEOUT = 60  # seconds of silence
 
 
@@ -67,12 +62,12 @@ def _tarball(package: Package) -> bytes:
     if kept.is_file() and package.matches(tarball := kept.read_bytes()):
         return tarball
     try:
-        tarball = _from_npm(npm, package) if (npm := shutil.which("npm")) else _from_registry(package)
-    except (OSError, ValueError, HTTPException, subprocess.CalledProcessError) as error:
+        tarball = _from_npm(package)
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
         # The error's own words could hold the registry's password.
         raise InputError(
-            f"Cannot download {package}, the browser's runtime ({type(error).__name__}). Check the connection and "
-            f"npm's registry, or put the file from `npm pack {package}` in {kept.parent}."
+            f"Cannot download {package}, the browser's runtime ({type(error).__name__}). Check that npm is installed "
+            f"and reaches its registry, or put the file from `npm pack {package}` in {kept.parent}."
         ) from error
     if not package.matches(tarball):
         raise InputError(f"The download of {package} does not have its makers' hash. Try again, or another registry.")
@@ -83,18 +78,11 @@ def _tarball(package: Package) -> bytes:
     return tarball
 
 
-def _from_npm(npm: str, package: Package) -> bytes:
+def _from_npm(package: Package) -> bytes:
     """Only npm knows all of its settings: registries by scope, tokens, proxies. Packing runs none of the package."""
     with tempfile.TemporaryDirectory() as folder:
         options = ["--ignore-scripts", "--no-update-notifier", "--fetch-retries=0", f"--fetch-timeout={1000 * TIMEOUT}"]
-        command = [npm, "pack", str(package), "--pack-destination", folder, *options]
+        command = ["npm", "pack", str(package), "--pack-destination", folder, *options]
         subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
         (packed,) = Path(folder).iterdir()
         return packed.read_bytes()
-
-
-def _from_registry(package: Package) -> bytes:
-    registry = os.environ.get("npm_config_registry") or os.environ.get("NPM_CONFIG_REGISTRY") or PUBLIC_REGISTRY  # noqa: SIM112
-    url = f"{registry.rstrip('/')}/@litertjs/{package.name}/-/{package.name}-{VERSION}.tgz"
-    with urllib.request.urlopen(url, timeout=TIMEOUT) as response:
-        return response.read()
