@@ -6,6 +6,7 @@ import os
 import re
 import socket
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,7 +17,7 @@ from PIL import Image
 from keras_vscap import CRUR, explain, serve_demo
 from keras_vscap.demo.viewer import as_html
 from keras_vscap.explaining.explanation import ExplainedWord
-from tests.browser import DESKTOP, PHONE, chromium
+from tests.browser import DESKTOP, PHONE, chromium, wait_for
 from tests.explaining.toys import AWKWARD, box_model
 from tfrecords_tools.errors import InputError
 
@@ -29,6 +30,10 @@ DROP = """(target, [name, bytes]) => {
     dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
     const event = type => new DragEvent(type, {dataTransfer, bubbles: true, cancelable: true});
     return ['dragover', 'drop'].some(type => target.dispatchEvent(event(type)));
+}"""
+IS_UNCOVERED = """box => {
+    const {left, top} = box.getBoundingClientRect();
+    return document.elementFromPoint(left + 5, top + 5) === box;
 }"""
 
 
@@ -76,6 +81,7 @@ def page(browser, address, model, request):
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(address)
+        expect(page.get_by_text("Drop a photo here")).to_be_visible()
         page.get_by_label("Photo").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": PHOTO})
         shows(page, explain(model, PHOTO))
         yield page
@@ -86,7 +92,7 @@ def page(browser, address, model, request):
 
 
 def shows(page, explanation):
-    expect(page.locator("#caption")).to_have_text(explanation.caption)
+    expect(page.locator("#caption:visible")).to_have_text(explanation.caption)
 
 
 def drop(target, name, content):
@@ -134,7 +140,7 @@ def test_only_uploads_are_read(address, private):
         by_url = {"path": f"{address}config", "meta": {"_type": "gradio.FileData"}}
         assert join(fn_index=3, data=[None, by_url, [], [], 1, "", "", ""]).status_code == 403
         for stored in (str(private), f"{address}config"):
-            join(fn_index=1, event_data={"name": "a.png", "stored": stored}).raise_for_status()
+            join(fn_index=1, event_data={"number": 1, "name": "a.png", "stored": stored}).raise_for_status()
             assert "a.png did not arrive" in client.get("data", params={"session_hash": "test"}).text
 
 
@@ -172,6 +178,32 @@ def test_a_phone_shows_photo_words_tags_and_controls_together(page, model):
     page.locator("#attributes").evaluate("last => last.scrollIntoView(false)")
     expect(page.get_by_role("heading", name="Caption a photo")).not_to_be_in_viewport()
     expect(page.get_by_alt_text("The photo")).to_be_in_viewport(ratio=0.99)
+
+
+def test_a_phones_viewer_is_whole_and_leaves_the_focused_box_free(page):
+    page.set_viewport_size(PHONE)
+    enter(page, "Raise", "red")
+    expect(page.locator("#viewer")).to_contain_text("Without the edits")
+    assert page.locator("#viewer section").evaluate("text => text.scrollHeight <= text.clientHeight")
+    for box in ("Prefix", "Ban", "Raise"):
+        page.locator("#attributes").evaluate("last => last.scrollIntoView(false)")
+        page.get_by_label(box).focus()
+        wait_for(partial(page.get_by_label(box).evaluate, IS_UNCOVERED), True)
+
+
+def test_one_word_is_picked_at_a_time_and_can_be_unpicked(page):
+    pick(page, 0)
+    pick(page, -1)
+    page.locator("#viewer label").last.click()
+    expect(page.locator("#viewer label img:visible")).to_have_count(0)
+
+
+def test_a_typed_or_pasted_list_is_split(page, model):
+    enter(page, "Raise", "red,tired, covered")
+    expect(page.locator("#viewer")).to_contain_text("he edits")
+    shows(page, explain(model, PHOTO, raised=["red", "tired", "covered"]))
+    page.get_by_label("Ban").fill("red,\ntired")
+    expect(page.get_by_label("Ban")).to_have_value("red,\ntired")
 
 
 def test_a_word_is_taken_as_typed(page, model):
@@ -220,7 +252,7 @@ def test_the_last_photo_wins_over_one_that_is_still_loading(page, model):
     page.route("**/upload*", lambda route: held.append(route), times=1)
     with page.expect_request("**/upload*"):
         drop(page.get_by_alt_text("The photo"), "slow.png", PHOTO)
-    expect(page.locator("#viewer [role=status]")).to_have_text("Reading the photo…")
+    expect(page.locator("#viewer").get_by_role("status")).to_have_text("Reading the photo…")
     drop(page.get_by_role("heading", name="Caption a photo"), "quick.png", OTHER_PHOTO)
     shows(page, explain(model, OTHER_PHOTO))
     with page.expect_request_finished():
@@ -231,11 +263,33 @@ def test_the_last_photo_wins_over_one_that_is_still_loading(page, model):
     assert explain(model, OTHER_PHOTO, raised="red").caption != explain(model, PHOTO, raised="red").caption
 
 
+def test_a_running_edit_shows_and_does_not_bring_its_photo_back(page, model):
+    edits, uploads = [], []
+    page.route("**/join*", lambda route: edits.append(route), times=1)
+    page.route("**/upload*", lambda route: uploads.append(route))
+    with page.expect_request("**/join*"):
+        enter(page, "Prefix", "red red")
+    expect(page.get_by_text("Writing the caption…")).to_be_visible()
+    page.get_by_label("Ban").fill("tired")
+    page.get_by_label("Include").fill("covered")
+    before = page.text_content("#caption")
+    with page.expect_request("**/upload*"):
+        drop(page.get_by_alt_text("The photo"), "b.png", OTHER_PHOTO)
+    for box, left in {"Prefix": "", "Include": "", "Ban": "tired"}.items():
+        expect(page.get_by_label(box)).to_have_value(left)
+    edits[0].continue_()
+    expect(page.locator("#caption")).not_to_have_text(before)  # an answer about the old photo has come
+    expect(page.get_by_alt_text("The photo")).to_be_hidden()
+    uploads[0].continue_()
+    shows(page, explain(model, OTHER_PHOTO, ban="tired"))
+    expect(page.locator("#viewer").get_by_role("status")).to_have_count(0)
+
+
 def test_an_edit_made_while_a_photo_loads_is_kept(page, model):
     held = []
     page.route("**/upload*", lambda route: held.append(route), times=1)
     drop(page.get_by_alt_text("The photo"), "slow.png", OTHER_PHOTO)
-    expect(page.locator("#viewer [role=status]")).to_be_visible()
+    expect(page.get_by_text("Reading the photo…")).to_be_visible()
     enter(page, "Raise", "red")
     held[0].continue_()
     expect(page.locator("#viewer")).to_contain_text("he edits")
