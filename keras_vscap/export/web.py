@@ -1,6 +1,5 @@
 """A folder of static files that captions in the browser: the TFLite file, its runtime and a page."""
 
-import hashlib
 import json
 import os
 from contextlib import ExitStack
@@ -8,11 +7,12 @@ from pathlib import Path
 
 from keras_vscap.decoding.options import UNSURE
 from keras_vscap.export.web_runtime import runtime_files
-from keras_vscap.runtime.model_file import SITE_MANIFEST, SITE_MODEL
+from keras_vscap.runtime.site import MODEL_PART, SITE_MANIFEST, manifest_entry, model_parts
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import replacing
 
 PAGE_FOLDER = Path(__file__).with_name("web_page")
+PART_BYTES = 20 * 10**6  # common hosts refuse a file over 25 MiB
 
 
 class Site:
@@ -31,20 +31,23 @@ class Site:
     def write(self, model: Path) -> int:
         """Returns the size in bytes. No file takes its place until all are written."""
         self._check_folder()  # again, since converting takes a while
-        files = self.files | {SITE_MODEL: model.read_bytes()}
-        manifest = {"unsure": UNSURE, "files": {name: _entry(content) for name, content in files.items()}}
+        files = self.files | _in_parts(model.read_bytes())
+        left_over = self._exported_before() - {SITE_MANIFEST, *files}  # such as the last parts of a larger model
+        manifest = {"unsure": UNSURE, "files": {name: manifest_entry(content) for name, content in files.items()}}
         files = {SITE_MANIFEST: json.dumps(manifest, indent=2).encode()} | files  # entered first, so put in place last
         (self.folder / "litert").mkdir(parents=True, exist_ok=True)
         with ExitStack() as drafts:
             for name, content in files.items():
                 drafts.enter_context(replacing(self.folder / name, overwrite=self.overwrite)).write_bytes(content)
+        for name in left_over:
+            (self.folder / name).unlink()
         return sum(map(len, files.values()))
 
     def _check_folder(self) -> None:
         paths = [self.folder / "litert", self.folder, *self.folder.parents]
         if files := [path for path in paths if os.path.lexists(path) and not path.is_dir()]:
             raise InputError(f"{files[0]} is a file, where a web export needs a folder. Choose another --out.")
-        present = [name for name in (SITE_MANIFEST, SITE_MODEL, *self.files) if os.path.lexists(self.folder / name)]
+        present = self._own_names_present()
         exported = self._exported_before()
         if others := [name for name in present if name not in exported]:
             raise InputError(
@@ -54,17 +57,23 @@ class Site:
         if present and not self.overwrite:
             raise InputError(f"{self.folder} holds an export already. Choose another --out, or add --overwrite.")
 
+    def _own_names_present(self) -> list[str]:
+        parts = [path.name for path in model_parts(self.folder)] if self.folder.is_dir() else []
+        return [name for name in (SITE_MANIFEST, *parts, *self.files) if os.path.lexists(self.folder / name)]
+
     def _exported_before(self) -> set[str]:
+        """The files that are as an export wrote them."""
         try:
-            entries = json.loads((self.folder / SITE_MANIFEST).read_bytes())["files"]
-            paths = {name: self.folder / name for name in (SITE_MODEL, *self.files) if name in entries}
-            same = {
-                name for name, path in paths.items() if path.is_file() and _entry(path.read_bytes()) == entries[name]
-            }
+            entries = dict(json.loads((self.folder / SITE_MANIFEST).read_bytes())["files"])
         except (OSError, ValueError, LookupError, TypeError):  # there is no manifest, or it is another program's
             return set()
-        return same | {SITE_MANIFEST} if SITE_MODEL in paths else set()
+        if not any(MODEL_PART.fullmatch(str(name)) for name in entries):
+            return set()
+        names = [name for name in self._own_names_present() if (self.folder / name).is_file()]
+        same = {name for name in names if manifest_entry((self.folder / name).read_bytes()) == entries.get(name)}
+        return same | {SITE_MANIFEST}
 
 
-def _entry(content: bytes) -> dict[str, int | str]:
-    return {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+def _in_parts(model: bytes) -> dict[str, bytes]:
+    starts = range(0, len(model), PART_BYTES)
+    return {f"model-{number:03}.bin": model[start : start + PART_BYTES] for number, start in enumerate(starts, 1)}

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from keras_vscap.runtime.migration import migrate
+from keras_vscap.runtime.site import SITE_MANIFEST, is_site, joined_model, model_parts
 from keras_vscap.utils.cache import SHIPPED_FOLDER
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, is_local
 
-SITE_MODEL, SITE_MANIFEST = "model.tflite", "export.json"  # in a web export's folder
 RUN_MODEL, RUN_SETTINGS = "model.keras", "settings.json"
 RUN_RECORDS = (RUN_SETTINGS, "history.json", "summary.json", "curves.png", "checkpoint.npz")
 MAX_CONFIG_BYTES = 256 * 2**20
@@ -26,7 +26,7 @@ def locate(model: PathLike) -> Path:
     if (path / RUN_MODEL).is_file():
         return path / RUN_MODEL
     if is_site(path):
-        return path / SITE_MODEL
+        return joined_model(path)
     if str(model) in SHIPPED and not path.is_file() and not holds_model(path):
         return SHIPPED[str(model)]
     if not path.exists():
@@ -40,6 +40,8 @@ def locate(model: PathLike) -> Path:
 def files_of(model: PathLike) -> Iterator[PathLike]:
     """What no output may replace while this model is in use: itself, its run, a local backbone, the shipped ones."""
     yield from (path := locate(model), *SHIPPED.values())
+    if is_site(folder := as_path(model)):
+        yield from (folder / SITE_MANIFEST, *model_parts(folder))
     if path.name == RUN_MODEL:
         yield from (path.with_name(name) for name in RUN_RECORDS)
     if path.suffix == ".keras" and is_local(path):
@@ -50,10 +52,6 @@ def files_of(model: PathLike) -> Iterator[PathLike]:
 def is_model(path: Path) -> bool:
     is_shipped = str(path) in SHIPPED and not path.is_file()
     return is_shipped or path.suffix.lower() in (".keras", ".tflite", ".onnx") or holds_model(path) or is_site(path)
-
-
-def is_site(folder: Path) -> bool:
-    return (folder / SITE_MODEL).is_file() and (folder / SITE_MANIFEST).is_file()
 
 
 def holds_model(folder: Path) -> bool:

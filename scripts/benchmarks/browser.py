@@ -79,7 +79,7 @@ def main():
     photos = [Path(manifest.photos) / image for image in references]
     results, seconds = caption_in_chromium(arguments.site, photos)
     in_browser = [result["text"] for result in results]
-    native = load_model(arguments.site / "model.tflite").caption(photos)
+    native = load_model(arguments.site).caption(photos)
 
     scorer = Scorer(references)
     for name, captions in (("Native", native), ("Chromium", in_browser)):

@@ -7,7 +7,8 @@
  */
 
 const MANIFEST = "export.json";
-const LARGE = /\.(tflite|wasm)$/;
+const MODEL_PART = /^model-\d+\.bin$/;
+const LARGE = /\.(bin|wasm)$/;
 
 /** @param {string} name */
 const urlOf = (name) => new URL(name, import.meta.url);
@@ -17,6 +18,14 @@ const openCache = async () => self.caches?.open("keras-vscap").catch(() => undef
 /** @returns {Promise<Manifest>} */
 export async function readManifest() {
   return (await get(urlOf(MANIFEST))).json();
+}
+
+/**
+ * The names of the files that, joined in this order, are the model.
+ * @param {Manifest} manifest
+ */
+export function modelParts(manifest) {
+  return Object.keys(manifest.files).filter((name) => MODEL_PART.test(name));
 }
 
 /**
@@ -32,22 +41,45 @@ export async function download(manifest, names, onProgress) {
 
   /** @param {string} name */
   async function bytesOf(name) {
-    const { sha256 } = manifest.files[name];
-    const url = urlOf(`${name}?sha256=${sha256}`);
+    const url = hashedUrl(manifest, name);
     const kept = await cache?.match(url);
     const bytes = await read(kept ?? (await get(url)), (count) => {
       loaded += count;
       onProgress(loaded, total);
     });
     if (cache && !kept) {
-      if ((await hashOf(bytes)) !== sha256) throw new Error(`${name} is damaged, or is from another export.`);
-      await cache.delete(url, { ignoreSearch: true });
+      const isSound = (await hashOf(bytes)) === manifest.files[name].sha256;
+      if (!isSound) throw new Error(`${name} is damaged, or is from another export.`);
       await cache.put(url, new Response(bytes)).catch(console.warn); // a full disk need not stop this visit
     }
     return bytes;
   }
 
-  return Promise.all(names.map(bytesOf));
+  const contents = await Promise.all(names.map(bytesOf));
+  if (cache) await dropOutdated(cache, manifest);
+  return contents;
+}
+
+/**
+ * @param {Manifest} manifest
+ * @param {string} name
+ */
+function hashedUrl(manifest, name) {
+  return urlOf(`${name}?sha256=${manifest.files[name].sha256}`);
+}
+
+/**
+ * Deletes the large files of this folder's earlier exports. Exports in other folders share the cache.
+ * @param {Cache} cache
+ * @param {Manifest} manifest
+ */
+async function dropOutdated(cache, manifest) {
+  const current = Object.keys(manifest.files).map((name) => hashedUrl(manifest, name).href);
+  const folders = [urlOf("./").href, urlOf("litert/").href];
+  for (const { url } of await cache.keys()) {
+    const isOurs = url.includes("?sha256=") && folders.includes(new URL("./", url).href);
+    if (isOurs && !current.includes(url)) await cache.delete(url);
+  }
 }
 
 /**
@@ -56,9 +88,12 @@ export async function download(manifest, names, onProgress) {
  */
 export async function keepOffline() {
   const cache = await openCache();
-  if (!cache || !(await cache.match(urlOf("model.tflite"), { ignoreSearch: true }))) return false;
-  await navigator.serviceWorker.register(urlOf("offline.js"));
-  const names = [MANIFEST, ...Object.keys((await readManifest()).files)].filter((name) => !LARGE.test(name));
+  if (!cache) return false;
+  const manifest = await readManifest();
+  for (const name of modelParts(manifest)) if (!(await cache.match(hashedUrl(manifest, name)))) return false;
+  // Registering again can wait for a silent server, though the worker from an earlier visit is ready.
+  await Promise.race([navigator.serviceWorker.register(urlOf("offline.js")), navigator.serviceWorker.ready]);
+  const names = [MANIFEST, ...Object.keys(manifest.files)].filter((name) => !LARGE.test(name));
   await cache.addAll(names.map((name) => new Request(urlOf(name), { cache: "no-cache" })));
   await navigator.serviceWorker.ready;
   return true;

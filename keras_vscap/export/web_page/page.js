@@ -4,14 +4,16 @@
 
 import { Captioner } from "./captioner.js";
 import { keepOffline } from "./files.js";
+import { saveTable } from "./table.js";
 
 const input = find("#photos", HTMLInputElement);
 const status = find("#status", HTMLElement);
 const progress = find("#progress", HTMLProgressElement);
 const errors = find("#errors", HTMLElement);
+const stage = find("#stage", HTMLElement);
 const photo = find("#photo", HTMLImageElement);
-const caption = find("#caption", HTMLElement);
-const confidence = find("#confidence", HTMLElement);
+const results = find("#results", HTMLElement);
+const saveButton = find("#save", HTMLButtonElement);
 const cameraButton = find("#open-camera", HTMLButtonElement);
 const camera = find("#camera", HTMLDialogElement);
 const viewfinder = find("#viewfinder", HTMLVideoElement);
@@ -19,6 +21,13 @@ const viewfinder = find("#viewfinder", HTMLVideoElement);
 const loading = load();
 let queue = Promise.resolve();
 let ready = "Ready.";
+let batchesLeft = 0;
+/** @type {File | undefined} */
+let onStage;
+/** @type {(Caption & {name: string})[]} */
+const captions = [];
+/** @type {string[]} A line for each file that got no caption. */
+let unread = [];
 
 find("#unserved", HTMLElement).remove();
 input.addEventListener("change", takeChosen);
@@ -35,6 +44,8 @@ document.addEventListener("drop", (event) => {
   document.body.classList.remove("dragging");
   add(event.dataTransfer?.files);
 });
+
+saveButton.addEventListener("click", () => saveTable(captions));
 
 cameraButton.hidden = !navigator.mediaDevices;
 cameraButton.addEventListener("click", openCamera);
@@ -80,65 +91,106 @@ function takeChosen() {
 /** @param {Iterable<File> | null} [files] */
 function add(files) {
   const batch = [...(files ?? [])];
-  if (batch.length) queue = queue.then(() => captionAll(batch));
+  if (!batch.length) return;
+  if (!batchesLeft) unread = []; // while a batch runs, its errors may not have been seen
+  batchesLeft++;
+  showOnStage(batch[0]);
+  queue = queue.then(() => captionAll(batch));
 }
 
 /** @param {File[]} files */
 async function captionAll(files) {
   const captioner = await loading;
   if (!captioner) return;
-  errors.replaceChildren();
-  showOnStage();
-  const results = find("#results", HTMLElement);
+  showUnread();
   const older = results.firstChild;
   for (const [index, file] of files.entries()) {
     status.textContent = `Captioning ${index + 1} of ${files.length}…`;
     try {
       const result = await captioner.caption(file);
-      const url = URL.createObjectURL(file);
-      showOnStage(result, url, file.name);
-      results.insertBefore(rowOf(result, url, file.name), older);
+      showOnStage(file, result);
+      results.insertBefore(rowOf(file, result), older);
+      captions.push({ ...result, name: file.name });
+      saveButton.hidden = false;
     } catch (error) {
-      report(`Cannot read ${file.name}.`, error);
+      if (file === onStage) showOnStage();
+      unread.push(`Cannot read ${file.name}. ${messageOf(error)}`);
+      showUnread();
     }
   }
+  batchesLeft--;
   status.textContent = ready;
 }
 
 /**
- * Without a result, it empties the stage, so that no caption is taken for another photo's.
+ * The photo and the caption always change together, so that no caption is taken for another photo's.
+ * @param {File} [file]
  * @param {Caption} [result]
  */
-function showOnStage(result, url = "", name = "") {
-  photo.hidden = !result;
-  if (url) photo.src = url;
-  photo.alt = name;
-  caption.textContent = result?.text ?? "";
-  showConfidence(confidence, result);
+function showOnStage(file, result) {
+  if (file && file !== onStage) {
+    URL.revokeObjectURL(photo.src);
+    photo.src = URL.createObjectURL(file);
+    photo.alt = file.name;
+  }
+  onStage = file;
+  if (result) stage.dataset.shows = "caption";
+  else stage.dataset.shows = file ? "photo" : "nothing";
+  stage.hidden = !file && captions.length > 0; // an empty one would push the captions down
+  showCaption(stage, result);
 }
 
 /**
+ * @param {File} file
  * @param {Caption} result
- * @param {string} url
- * @param {string} name
  */
-function rowOf(result, url, name) {
-  const row = document.importNode(find("#result", HTMLTemplateElement).content, true);
-  find("img", HTMLImageElement, row).src = url;
-  find(".text", HTMLElement, row).textContent = result.text;
-  find(".name", HTMLElement, row).textContent = name;
-  showConfidence(find(".confidence", HTMLElement, row), result);
+function rowOf(file, result) {
+  const row = find("li", HTMLElement, document.importNode(find("#result", HTMLTemplateElement).content, true));
+  find("img", HTMLImageElement, row).src = URL.createObjectURL(file);
+  find(".name", HTMLElement, row).textContent = file.name;
+  showCaption(row, result);
   return row;
 }
 
 /**
- * @param {HTMLElement} element
+ * @param {HTMLElement} place The stage, or a row.
  * @param {Caption} [result]
  */
-function showConfidence(element, result) {
-  const mark = result?.unsure ? "Unsure: " : "";
-  element.textContent = result ? `${mark}${Math.round(100 * result.confidence)}% confidence` : "";
-  element.classList.toggle("unsure", Boolean(mark));
+function showCaption(place, result) {
+  place.classList.toggle("unsure", Boolean(result?.unsure));
+  find(".text", HTMLElement, place).textContent = result?.text ?? "";
+  find(".confidence", HTMLElement, place).textContent = result ? confidenceInWords(result) : "";
+  const button = find(".copy", HTMLButtonElement, place);
+  button.hidden = !result || !navigator.clipboard; // only HTTPS and localhost have one
+  button.onclick = () => copy(result?.text ?? "", button);
+}
+
+/** @param {Caption} result */
+function confidenceInWords({ confidence, unsure }) {
+  const share = `${Math.round(100 * confidence)}% confidence`;
+  return unsure ? `This caption is probably wrong (${share})` : share;
+}
+
+/**
+ * @param {string} text
+ * @param {HTMLButtonElement} button
+ */
+async function copy(text, button) {
+  button.textContent = await navigator.clipboard.writeText(text).then(
+    () => "Copied",
+    () => "Cannot copy",
+  );
+  setTimeout(() => button.replaceChildren("Copy"), 1500);
+}
+
+/** Several errors fold into one line, which leaves a phone's screen to the captions. */
+function showUnread() {
+  const lines = unread.map((line) => element("p", line));
+  if (lines.length > 1) {
+    errors.replaceChildren(element("details", element("summary", `Cannot read ${lines.length} files.`), ...lines));
+  } else {
+    errors.replaceChildren(...lines);
+  }
 }
 
 async function openCamera() {
@@ -149,7 +201,7 @@ async function openCamera() {
     camera.showModal();
   } catch (error) {
     closeCamera();
-    errors.replaceChildren();
+    showUnread(); // takes away an earlier try's message
     report("Cannot use the camera. Allow it for this page, or choose a photo.", error);
   }
 }
@@ -171,8 +223,22 @@ function closeCamera() {
  * @param {unknown} error
  */
 function report(what, error) {
-  const line = errors.appendChild(document.createElement("p"));
-  line.textContent = `${what} ${error instanceof Error ? error.message : error}`;
+  errors.append(element("p", `${what} ${messageOf(error)}`));
+}
+
+/** @param {unknown} error */
+function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/**
+ * @param {string} tag
+ * @param {(Node | string)[]} children Strings stay text.
+ */
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
 }
 
 /**
@@ -182,7 +248,7 @@ function report(what, error) {
  * @param {ParentNode} [parent]
  */
 function find(selector, type, parent = document) {
-  const element = parent.querySelector(selector);
-  if (!(element instanceof type)) throw new Error(`The page has no ${selector}.`);
-  return element;
+  const found = parent.querySelector(selector);
+  if (!(found instanceof type)) throw new Error(`The page has no ${selector}.`);
+  return found;
 }

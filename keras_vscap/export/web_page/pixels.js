@@ -1,7 +1,9 @@
 /** The rule that the model was trained with: upright, alpha over white, squashed with Pillow's antialiased bicubic. */
 
-// The canvas's own filter, which differs between browsers, shrinks a large photo only to this multiple of the size.
-const SHORTCUT_MARGIN = 4;
+// The canvas's own filter is quicker and coarser. It halves only a side that is over this multiple of the size.
+const SHORTCUT_MARGIN = 8;
+// How the formats that every browser reads start: JPEG, PNG, GIF and WebP. A file's name can mislead.
+const COMMON_FORMAT = /^(\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP)/s;
 
 /**
  * @param {Blob | ImageBitmap} photo
@@ -10,19 +12,28 @@ const SHORTCUT_MARGIN = 4;
  */
 export async function pixelsOf(photo, size) {
   const bitmap = photo instanceof Blob ? await decode(photo) : photo;
-  const width = Math.min(bitmap.width, SHORTCUT_MARGIN * size);
-  const height = Math.min(bitmap.height, SHORTCUT_MARGIN * size);
+  const { data, width, height } = shrink(bitmap, SHORTCUT_MARGIN * size);
+  bitmap.close();
+  const columns = resizeAndTranspose(data, height, width, size);
+  return new Uint8Array(resizeAndTranspose(columns, size, height, size).buffer);
+}
+
+/**
+ * Lays the photo over white, at most `longest` a side. It goes by halves, since a canvas skips pixels in a larger step.
+ * @param {ImageBitmap | OffscreenCanvas} source
+ * @param {number} longest
+ * @returns {ImageData}
+ */
+function shrink(source, longest) {
+  const [width, height] = [source.width, source.height].map((side) => (side > longest ? Math.ceil(side / 2) : side));
   const canvas = new OffscreenCanvas(width, height);
   const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
     canvas.getContext("2d", { willReadFrequently: true })
   );
   context.fillStyle = "white";
   context.fillRect(0, 0, width, height);
-  context.imageSmoothingQuality = "high";
-  context.drawImage(bitmap, 0, 0, width, height);
-  bitmap.close();
-  const columns = resizeAndTranspose(context.getImageData(0, 0, width, height).data, height, width, size);
-  return new Uint8Array(resizeAndTranspose(columns, size, height, size).buffer);
+  context.drawImage(source, 0, 0, width, height);
+  return Math.max(width, height) > longest ? shrink(canvas, longest) : context.getImageData(0, 0, width, height);
 }
 
 /** @param {Blob} file */
@@ -30,7 +41,9 @@ async function decode(file) {
   try {
     return await createImageBitmap(file, { colorSpaceConversion: "none" }); // which also turns it upright
   } catch {
-    throw new Error("It is damaged, or is not a photo that this browser can open. Use JPEG, PNG or WebP.");
+    const start = String.fromCharCode(...new Uint8Array(await file.slice(0, 12).arrayBuffer()));
+    if (COMMON_FORMAT.test(start)) throw new Error("It is damaged, or too large for this browser.");
+    throw new Error("This browser cannot open that kind of file. Use JPEG, PNG or WebP.");
   }
 }
 

@@ -3,7 +3,7 @@
 /** @import { Caption, Reply, Request } from "./captioner.js" */
 /** @import { CompiledModel } from "./litert/core.js" */
 
-import { download, readManifest } from "./files.js";
+import { download, modelParts, readManifest } from "./files.js";
 import { loadAndCompile, loadLiteRt, supportsFeature, Tensor } from "./litert/core.js";
 import { pixelsOf } from "./pixels.js";
 
@@ -29,9 +29,9 @@ export function answer({ id, photo }) {
 async function load() {
   const manifest = await readManifest();
   const build = (await supportsFeature("relaxedSimd")) ? "litert_wasm_internal" : "litert_wasm_compat_internal";
-  const [wasmBinary, modelBytes] = await download(manifest, [`litert/${build}.wasm`, "model.tflite"], (loaded, total) =>
-    postMessage({ loaded, total }),
-  );
+  const names = [`litert/${build}.wasm`, ...modelParts(manifest)];
+  const [wasmBinary, ...parts] = await download(manifest, names, (loaded, total) => postMessage({ loaded, total }));
+  const modelBytes = new Uint8Array(await new Blob(parts).arrayBuffer());
   Object.assign(self, { Module: { wasmBinary } }); // Emscripten's way to take a binary that is at hand
   await loadLiteRt(new URL(`litert/${build}.js`, import.meta.url).href);
   // WebGPU cannot compile the search's loop.
