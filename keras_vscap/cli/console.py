@@ -3,13 +3,11 @@
 import io
 import logging
 import os
-import subprocess
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 
-from keras_vscap.cli import last_words
 from tfrecords_tools.errors import InputError
 
 OUR_LOGGERS = ("keras_vscap", "tfrecords_tools")
@@ -23,7 +21,7 @@ def tidy_console() -> Iterator[None]:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     with (
         os.fdopen(os.dup(STANDARD_ERROR), "w", 1, encoding="utf-8", errors="backslashreplace") as ours,
-        _native_messages_held(ours.fileno()),
+        _native_messages_hidden(ours.fileno()),
         redirect_stderr(ours),
         warnings.catch_warnings(action="ignore"),
     ):
@@ -40,25 +38,23 @@ def tidy_console() -> Iterator[None]:
 
 
 @contextmanager
-def _native_messages_held(console: int) -> Iterator[None]:
-    """Only another process can still tell of a crash, or of a kill for lack of memory."""
-    program = [sys.executable, "-I", "-S", last_words.__file__]
-    reading_end, writing_end = os.pipe()
-    # In a session of its own, Ctrl-C does not reach it.
-    with subprocess.Popen(program, stdin=reading_end, stderr=console, start_new_session=True) as witness:
-        os.dup2(writing_end, STANDARD_ERROR)
-        os.close(reading_end)
-        os.close(writing_end)
-        try:
-            yield
-        finally:
-            witness.kill()
-            os.dup2(console, STANDARD_ERROR)
+def _native_messages_hidden(console: int) -> Iterator[None]:
+    _discard(STANDARD_ERROR)
+    try:
+        yield
+    finally:
+        os.dup2(console, STANDARD_ERROR)
+
+
+def _discard(descriptor: int) -> None:
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, descriptor)
+    os.close(nowhere)
 
 
 def stop_printing() -> None:
     """For when the reader of standard output has gone. Later writes, and the flush at exit, then succeed."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    _discard(sys.stdout.fileno())
 
 
 def describe_failure(error: Exception) -> str:
