@@ -1,5 +1,6 @@
 """Finds the photo that a name stands for."""
 
+import logging
 import os
 import posixpath
 import re
@@ -8,11 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from tfrecords_tools.captions import Caption
-from tfrecords_tools.captions.names import CAPTION_NUMBER, is_photo_name, loose_name, photos_under, tidy_name
+from tfrecords_tools.captions.names import CAPTION_NUMBER, is_photo_name, is_url, loose_name, photos_under, tidy_name
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import as_path
+
+logger = logging.getLogger(__name__)
 
 # COCO's photos are named for their ids: 000000000042.jpg, or COCO_val2014_000000000042.jpg.
 _COCO_NAME = re.compile(r"(?:coco_[a-z]+\d+_)?(\d{12})")
@@ -62,9 +66,15 @@ class ImageIndex:
     @staticmethod
     def _aliases(name: str) -> list[str]:
         """The name in one case and normal form, then without its folders, then without its extension."""
-        parts = loose_name(name).split("/")
+        parts = loose_name(_without_query(name)).split("/")
         tails = ["/".join(parts[start:]) for start in range(len(parts))]
         return tails + [posixpath.splitext(tail)[0] for tail in tails if is_photo_name(tail)]
+
+
+def _without_query(name: str) -> str:
+    """A photo's address without its scheme and a query such as ?v=17. Any other name stays as it is."""
+    path = unquote(re.split("[?#]", name.partition("://")[2])[0]) if is_url(name) else ""
+    return path if is_photo_name(path) else name
 
 
 def _stem(name: str) -> str:
@@ -102,6 +112,57 @@ class PhotoFolder:
         if not matches:
             raise InputError(f"{name} is not in {self.folder}. Check the name and the photo folder.")
         return matches[0]
+
+    def with_own_names(self, captions: Sequence[Caption]) -> list[Caption]:
+        """The captions, with names as `own_names` gives them."""
+        names = self.own_names([caption.image for caption in captions])
+        return [caption._replace(image=name) for caption in captions for name in names[caption.image]]
+
+    def own_names(self, cells: Sequence[str]) -> dict[str, list[str]]:
+        """What each cell names inside this folder. A gallery names several photos, and any other cell one.
+
+        An address or a path that leads to this folder loses its start. A cell that fits nothing stays as it is.
+        """
+        parts = {cell: self._gallery(cell) for cell in dict.fromkeys(cells)}
+        inside = {part: self._shortened(part) for own in parts.values() for part in own}
+        addresses = defaultdict(set)
+        for url in filter(is_url, inside):
+            addresses[inside[url]].add(_without_query(url))
+        if shared := {name for name, paths in addresses.items() if len(paths) > 1}:
+            logger.warning("Several addresses end in %s, so they find no photo. Keep their folders.", some_of(shared))
+            inside |= {url: url for url in filter(is_url, inside) if inside[url] in shared}
+        return {cell: list(dict.fromkeys(inside[part] for part in own)) for cell, own in parts.items()}
+
+    def _gallery(self, cell: str) -> list[str]:
+        parts = [part.strip() for part in re.split(r"[,;|\n]", cell) if part.strip()]
+        is_list = len(parts) > 1 and all(is_photo_name(_without_query(part)) for part in parts)
+        return parts if is_list and not self._has(cell) else [cell]
+
+    def _shortened(self, name: str) -> str:
+        if is_url(name):
+            parts = _without_query(name).split("/")
+            return next(filter(self._has, ("/".join(parts[start:]) for start in range(len(parts)))), name)
+        for start in self._own_paths:
+            if name.startswith(start) and self._has(rest := name.removeprefix(start)):
+                if self._has(name):
+                    raise InputError(
+                        f"{name} could be {self.folder / name} or {self.folder / rest}. "
+                        f"If it is the second, give the folder that holds {start}"
+                    )
+                return rest
+        return name
+
+    def _has(self, name: str) -> bool:
+        try:
+            return bool(self.locate(name))
+        except InputError:
+            return False
+
+    @cached_property
+    def _own_paths(self) -> list[str]:
+        """The ways to this folder from those above it: "photos/", "trip/photos/" and so on."""
+        parts = Path(os.path.normpath(self.folder.absolute())).parts[1:]
+        return ["/".join(parts[start:]) + "/" for start in range(len(parts))]
 
     def _inside(self, name: str) -> str:
         """Judges the name alone, so that a link which the folder's owner put there still works."""

@@ -14,9 +14,9 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from tfrecords_tools.captions.names import photos_under
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import as_path, is_local
+from tfrecords_tools.library import Library
 
 Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -226,4 +226,4 @@ def white_level(array: np.ndarray) -> int:
 
 def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Files as they are given, and for each folder the photos anywhere in it, sorted."""
-    return [photo for path in map(Path, paths) for photo in (photos_under(path) if path.is_dir() else [path])]
+    return Library.search(paths).photos

@@ -1,12 +1,11 @@
 """Reads the splits that a user states, in list files, in the caption file or by folders."""
 
 import logging
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from tfrecords_tools.captions import Caption
-from tfrecords_tools.captions.names import is_photo_name, split_called
+from tfrecords_tools.captions.names import folder_splits, is_photo_name
 from tfrecords_tools.captions.rows import split_rows
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
@@ -15,8 +14,6 @@ from tfrecords_tools.manifest import SPLITS
 from tfrecords_tools.matching import ImageIndex, PhotoFolder
 
 logger = logging.getLogger(__name__)
-
-FOLDER_ENDING = re.compile(r"[-_ ]?(\d+|set|data|images)$", re.IGNORECASE)  # val2017, test_set
 
 Splits = Mapping[str, str | None]  # image -> its split, or None where that is ours to choose
 
@@ -30,7 +27,8 @@ def stated_splits(
     """
     own = _one_split_each((caption.image, caption.split) for caption in captions if caption.split)
     images = dict.fromkeys(caption.image for caption in captions)
-    splits = {image: own.get(image) or _folder_split(image, photos) for image in images}
+    by_folder = folder_splits([() if image in own else _folders_of(image, photos) for image in images])
+    splits = {image: own.get(image) or split for image, split in zip(images, by_folder, strict=True)}
     if lists:
         return _with_lists(splits, captions, lists)
     if {"val", "test"}.isdisjoint(splits.values()):
@@ -40,14 +38,13 @@ def stated_splits(
     return {image: split or "train" for image, split in splits.items()}
 
 
-def _folder_split(image: str, photos: PhotoFolder | None) -> str | None:
-    """The outermost folder decides, since test/train/ holds trains. Folders above the photos' own say nothing."""
+def _folders_of(image: str, photos: PhotoFolder | None) -> tuple[str, ...]:
+    """Folders above the photos' own say nothing."""
     try:
         path = photos.locate(image).relative_to(photos.folder) if photos else PurePosixPath(image)
     except InputError:  # it is skipped and named later
-        return None
-    folders = () if path.is_absolute() else path.parts[:-1]
-    return next(filter(None, (split_called(FOLDER_ENDING.sub("", folder)) for folder in folders)), None)
+        return ()
+    return () if path.is_absolute() else path.parts[:-1]
 
 
 def _one_split_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -16,7 +16,7 @@ SENTENCE_OPTIONS = ("backbone", "pairs", "overwrite")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("captions", metavar="CAPTIONS", help="a caption file, or photos with a .txt beside each")
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--images", metavar="DIR", help="the folder of photos")
+    source.add_argument("--images", metavar="DIR", help="the folder of photos, or the Parquet file that holds them")
     source.add_argument(
         "--features", nargs="+", metavar="PATH", help="bottom-up attention TSV files, or folders of .npz or .npy files"
     )

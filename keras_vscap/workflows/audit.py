@@ -1,6 +1,7 @@
 """What is worth knowing about captions and their photos before they are prepared."""
 
 import hashlib
+import itertools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ def photo_facts(images: Sequence[str], folder: PathLike) -> dict[str, object]:
     """Which names have no photo, which are byte for byte one photo, and which photos have no caption."""
     photos = PhotoFolder(folder)
     found, missing = {}, []
-    for image in images:
+    for image in itertools.chain(*photos.own_names(images).values()):
         try:
             found[image] = photos.locate(image)
         except InputError:

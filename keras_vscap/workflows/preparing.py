@@ -12,6 +12,7 @@ from keras_vscap.workflows.loading import load_model
 from tfrecords_tools.boxes import read_boxes
 from tfrecords_tools.captions import Caption, Columns, read_captions
 from tfrecords_tools.captions.listing import read_photo_list
+from tfrecords_tools.captions.parquet import unpack_photos
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, as_path, local_copy
 from tfrecords_tools.holdout import held_out_sizes
@@ -29,6 +30,7 @@ MAX_GRID = 32
 DEFAULT_BOXES = 16
 REGION_KINDS, PRECISIONS = ("grid", "boxes"), ("auto", "float32", "int8")
 PRESET_SCHEMES = ("hf://", "kaggle://", "modelscope://")
+UNPACKED_PHOTOS = ".photos"  # in the data set's folder
 INT8_FROM = 1000  # training photos; for fewer, converting the encoder takes longer than it saves
 
 
@@ -57,7 +59,7 @@ def prepare(
 
     Args:
         captions: A caption file, or a folder of photos with their captions.
-        images: The folder of photos.
+        images: The folder of photos, or the Parquet file that holds them.
         out: The folder to write. The same call carries on after an interruption.
         lists: Maps "train", "val" or "test" to a file that names its photos.
         val_size: How many photos to hold out for validation, or below 1, what share of them.
@@ -94,7 +96,11 @@ def prepare(
     if boxes and layout["kind"] == "grid":
         raise InputError("Your own boxes need a detector for the photos that have none. Add --regions boxes.")
     rows = _read(captions, lists, columns, has_captions)
-    splits = stated_splits(rows, lists, PhotoFolder(images))
+    if as_path(images).is_file():
+        images = unpack_photos(as_path(images), as_path(out) / UNPACKED_PHOTOS)
+    photos = PhotoFolder(images)
+    rows = photos.with_own_names(rows)
+    splits = stated_splits(rows, lists, photos)
     sizes = held_out_sizes(val_size, test_size, splits)
     own_boxes = read_boxes(boxes, rows, layout.get("most", 0)) if boxes else {}
     spread = _spread(workers, pipeline)

@@ -11,8 +11,10 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from tfrecords_tools.captions import Caption, Columns, read_captions
+from tfrecords_tools.captions.parquet import unpack_photos
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.matching import ImageIndex, PhotoFolder
 
@@ -160,6 +162,15 @@ RECORDS = {
         "data": {"captioning": upload(name), "caption": f"A draft for {name[:4]}"},
         "annotations": [annotation("Oops", "words", cancelled=True), annotation(text, "words")],
     },
+    "TRL": lambda name, text: {
+        "images": [name],
+        "prompt": turns("role", "content", ("user", ASK)),
+        "completion": turns("role", "content", ("assistant", text)),
+    },
+    "Label Studio, hosted": lambda name, text: {
+        "data": {"captioning": f"/storage-data/uploaded/?filepath=upload/4/0a1b2c3d-{name}"},
+        "annotations": [annotation(text)],
+    },
     "Label Studio, local": lambda name, text: {
         "data": {"image": f"/data/local-files/?d={name}"},
         "annotations": [annotation(text)],
@@ -197,6 +208,8 @@ def test_uploads_find_their_photos(tmp_path):
         ("71", "000000000071.jpg", None, True),
         ("COCO_val2014_000000000071.jpg", "71", None, True),
         ("COCO_val2014_000000000071.jpg", "val2017/000000000071.jpg", 71, True),
+        ("a.jpg", "https://example.invalid/a.jpg?v=17", None, True),
+        ("https://example.invalid/get?id=1", "https://example.invalid/get?id=2", None, False),
         ("71", "000000000071.jpg", 5, False),
         ("71", "VizWiz_val_00000071.jpg", None, False),
         ("train/071.jpg", "test/071.jpg", None, False),
@@ -214,6 +227,7 @@ def test_ids_find_the_photos_that_are_named_for_them(name, image, image_id, fits
         {"image": {n: pair[0] for n, pair in enumerate(PAIRS)}, "text": {n: pair[1] for n, pair in enumerate(PAIRS)}},
         {n: {"img": name, "caption": text} for n, (name, text) in enumerate(PAIRS)},
         {"gts": {name: [text] for name, text in PAIRS}, "res": {name: [f"A {name[:4]}"] for name, _ in PAIRS}},
+        {"image_paths": [name for name, _ in PAIRS], "annotations": [text for _, text in PAIRS], "n": [0, 1, 2]},
         PAIRS,
         [{"image": "kite.jpg", "caption": PAIRS[0][1]}, *({"file_name": n, "text": text} for n, text in PAIRS[1:])],
     ],
@@ -303,8 +317,115 @@ def test_sheets(read):
 
 def test_parquet_with_photos_inside(read):
     assert pairs(read(as_parquet([{"image": {"bytes": b"\xff", "path": n}, "text": t} for n, t in PAIRS]))) == PAIRS
-    with pytest.raises(InputError, match="holds the photos themselves"):
-        read(as_parquet([{"image": {"bytes": b"\xff", "path": None}, "text": text} for _, text in PAIRS]))
+
+
+@pytest.mark.parametrize("path", [None, "image.jpg"])
+def test_photos_inside_parquet_are_unpacked_under_their_captions_names(read, tmp_path, path):
+    file = read(as_parquet([{"image": {"bytes": text.encode(), "path": path}, "text": text} for _, text in PAIRS]))
+    folder = unpack_photos(tmp_path / "captions", tmp_path / "photos")
+    assert [(folder / caption.image).read_text() for caption in file.captions] == [text for _, text in PAIRS]
+
+
+def test_a_photo_inside_parquet_is_never_written_outside_its_folder(read, tmp_path):
+    paths = ["../up.jpg", f"{tmp_path}/up.jpg", "a.jpg"]
+    read(as_parquet([{"image": {"bytes": b"\xff", "path": path}, "text": f"Of {path} here"} for path in paths]))
+    unpack_photos(tmp_path / "captions", tmp_path / "photos")
+    assert list(tmp_path.rglob("*.jpg")) == [tmp_path / "photos/a.jpg"]
+
+
+def test_parquet_with_binary_strings_and_far_dates(read):
+    columns = {"image": [name.encode() for name, _ in PAIRS], "caption": [text.encode() for _, text in PAIRS]}
+    columns |= {"source": ["the web", "a book", "a friend"], "thumbnail": [b"\xff\xd8"] * 3}
+    columns["taken"] = pa.array([2**60] * 3, pa.timestamp("ms"))
+    pq.write_table(pa.table(columns), buffer := io.BytesIO())
+    assert pairs(read(buffer.getvalue())) == PAIRS
+
+
+@every_writer
+def test_a_spreadsheets_error_is_no_caption(read, write):
+    file = read(write([{"image": name, "caption": text} for name, text in [*PAIRS, ("a.jpg", "#N/A")]]))
+    assert pairs(file) == PAIRS and "spreadsheet's error, #N/A" in file.skipped[0]
+
+
+def test_a_merged_cell_belongs_to_all_its_rows(read):
+    book = openpyxl.Workbook()
+    for row in [["Holiday"], ["image", "caption"], ["a.jpg", "A dog"], [None, "A pet"], [], ["b.jpg", "A cat"]]:
+        book.active.append(row)
+    book.active.merge_cells("A1:B1")
+    book.active.merge_cells("A3:A5")
+    book.save(buffer := io.BytesIO())
+    assert pairs(read(buffer.getvalue())) == [("a.jpg", "A dog"), ("a.jpg", "A pet"), ("b.jpg", "A cat")]
+
+
+def test_a_workbooks_escapes_are_undone_once(read):
+    strings = "<si><t>slide_x005F_x1024_y2.png</t></si><si><t>A dog_x0021_</t></si>"
+    cells = '<row r="1"><c r="A1" t="s"><v>0</v></c><c r="B1" t="s"><v>1</v></c></row>'
+    declared = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/></Types>'
+    with zipfile.ZipFile(io.BytesIO(as_workbook(Sheet1=[]))) as empty:
+        parts = {name: empty.read(name).decode() for name in empty.namelist()}
+    parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", declared)
+    parts["xl/sharedStrings.xml"] = f'<sst xmlns="{SHEET_MAIN_NS}">{strings}</sst>'
+    parts["xl/worksheets/sheet1.xml"] = f'<worksheet xmlns="{SHEET_MAIN_NS}"><sheetData>{cells}</sheetData></worksheet>'
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as book:
+        for name, content in parts.items():
+            book.writestr(name, content)
+    assert pairs(read(buffer.getvalue())) == [("slide_x1024_y2.png", "A dog!")]
+
+
+def test_texts_of_boxes_are_no_captions(read):
+    box = {"type": "textarea", "from_name": "caption", "value": {"text": ["left ear"], "x": 1, "y": 2}}
+    tasks = [{"data": {"image": name}, "annotations": [{"result": [box]}]} for name, _ in PAIRS]
+    with pytest.raises(InputError, match="describe boxes"):
+        read(tasks)
+    for task, (_, text) in zip(tasks, PAIRS, strict=True):
+        task["annotations"][0]["result"] += annotation(text)["result"]
+    assert pairs(read(tasks)) == PAIRS
+
+
+def test_a_chosen_column_may_be_mostly_empty(read, caplog):
+    table = "image,caption\na.jpg,A dog\nb.jpg,\nc.jpg,\n,\n"
+    with pytest.raises(InputError, match="confirm the column with --caption-column"):
+        read(table)
+    assert pairs(read(table, caption="caption")) == [("a.jpg", "A dog")] and "skipped 2" in caplog.text
+
+
+def test_a_shops_export(read, caplog):
+    records = [
+        {"Title": name[:4], "Body (HTML)": f"<p>Our {name[:4]}</p>", "Image Src": name, "Image Alt Text": text}
+        for name, text in PAIRS
+    ]
+    assert pairs(read(as_tsv(records))) == PAIRS and not caplog.text
+    read(as_tsv(records), caption="Body (HTML)")
+    assert "3 captions in column Body (HTML) hold HTML tags" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cell", "names"),
+    [
+        ("https://example.invalid/files/my%20cat.jpg?v=17", ["my cat.jpg"]),
+        ("https://example.invalid/old/dog.jpg", ["old/dog.jpg"]),
+        ("dog.jpg, my cat.jpg", ["dog.jpg", "my cat.jpg"]),
+        ("https://example.invalid/dog.jpg,https://example.invalid/old/dog.jpg", ["dog.jpg", "old/dog.jpg"]),
+        ("a.jpg, b.jpg", ["a.jpg, b.jpg"]),
+        ("photos/old/dog.jpg", ["old/dog.jpg"]),
+        ("others/dog.jpg", ["others/dog.jpg"]),
+    ],
+)
+def test_addresses_galleries_and_paths_to_the_folder_find_their_photos(tmp_path, cell, names):
+    (tmp_path / "photos/old").mkdir(parents=True)
+    for name in ("my cat.jpg", "dog.jpg", "old/dog.jpg", "a.jpg, b.jpg"):
+        (tmp_path / "photos" / name).touch()
+    assert PhotoFolder(tmp_path / "photos").own_names([cell]) == {cell: names}
+
+
+def test_a_name_that_two_photos_or_addresses_fit_is_never_guessed(tmp_path, caplog):
+    (tmp_path / "photos/photos").mkdir(parents=True)
+    (tmp_path / "photos/1.jpg").touch()
+    (tmp_path / "photos/photos/1.jpg").touch()
+    folder, urls = PhotoFolder(tmp_path / "photos"), [f"https://example.invalid/{shop}/1.jpg" for shop in "ab"]
+    assert folder.own_names(urls) == {url: [url] for url in urls} and "Several addresses end in 1.jpg" in caplog.text
+    with pytest.raises(InputError, match="could be"):
+        folder.own_names(["photos/1.jpg"])
 
 
 def archive(kind):

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfrecords_tools.captions import Caption, Columns, read_captions
+from tfrecords_tools.captions.entries import SPREADSHEET_ERRORS
 from tfrecords_tools.errors import InputError
 
 PAIRS = [("a.jpg", "A dog runs"), ("b.jpg", "A cat sits")]
@@ -143,6 +144,7 @@ def test_real_files(shared):
 
 letters = st.characters(exclude_categories=["Cs"], exclude_characters="\0\r\ufeff")
 texts = st.text(letters | st.sampled_from(',;|\t"\n '), min_size=1).map(str.strip).filter(bool)
+texts = texts.filter(lambda text: text not in SPREADSHEET_ERRORS)  # those are no captions, and have their own test
 names = st.from_regex(r"[a-zé犬]([a-z0-9 _]{0,6})\.(jpg|PNG)", fullmatch=True)
 
 

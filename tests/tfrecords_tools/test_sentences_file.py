@@ -35,6 +35,8 @@ def test_a_file_reads_the_same_however_it_was_saved(way, tmp_path):
         (b"id,sentence\n1,A dog runs.\n2,A cat sits.", "several columns"),
         (b",0\n0,A dog runs.\n1,A cat sits.", "numbered"),
         (b"1. A dog runs.\n2. A cat sits.", "numbered"),
+        (b"id1,A dog runs.\nid1,A cat sits.", "start with ids"),
+        (b"1 A dog runs.\n1 A pet runs.\n2 a cat sits.", "numbered"),
         (b'"A dog runs.\nA cat sits."', "opens on line 1"),
         (b"A dog runs. " * 1000, "line 1 is over the limit"),
         ("Zwei Männer".encode("cp1252"), "Save it as UTF-8"),
@@ -45,3 +47,15 @@ def test_anything_else_is_refused_with_its_cause(contents, message, tmp_path):
     (tmp_path / "lines.txt").write_bytes(contents)
     with pytest.raises(InputError, match=message):
         read_sentences(tmp_path / "lines.txt")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["A poster with pictures, text, and a logo.", "A dog runs."],
+        ["2 dogs run.", "3 cats sit.", "2 men talk.", "3.5 inch disks"],
+    ],
+)
+def test_sentences_that_look_like_a_header_or_ids_are_read(lines, tmp_path):
+    (tmp_path / "lines.txt").write_text("\n".join(lines))
+    assert [row.text for row in read_sentences(tmp_path / "lines.txt")] == lines

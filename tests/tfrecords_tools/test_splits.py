@@ -26,13 +26,27 @@ def lists(tmp_path):
     ("image", "split"),
     [
         *[(f"{folder}/a.jpg", "val") for folder in ("val", "Valid", "validation", "dev", "val2017", "images/val")],
-        *[(f"{folder}/a.jpg", "test") for folder in ("test", "test_set", "test/train")],
+        *[(f"{folder}/a.jpg", "test") for folder in ("test", "test_set", "test/train", "eval", "Evaluation")],
         ("train/dogs/a.jpg", "train"),
         *[(name, None) for name in ("test.jpg", "test tubes/a.jpg", "/home/dev/a.jpg")],
     ],
 )
 def test_folders_state_splits(image, split):
     assert stated_splits(captions_of(image)) == {image: split}
+
+
+def test_one_word_of_a_folders_name_states_a_split_only_in_a_layout_of_splits():
+    assert list(stated_splits(captions_of("my_train/a.jpg", "my_test/b.jpg")).values()) == ["train", "test"]
+    subjects = captions_of("test_tube/a.jpg", "bullet_train/b.jpg", "cat/c.jpg", "dog/d.jpg", "contest/e.jpg")
+    assert set(stated_splits(subjects).values()) == {None}
+
+
+@pytest.mark.parametrize("name", ["eval", "evaluation", "my_test"])
+def test_a_hugging_face_folder_has_the_test_split_that_hugging_face_gives_it(tmp_path, name):
+    for folder in ("train", name):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "metadata.csv").write_text(f"file_name,text\na.jpg,A dog in {folder}\n")
+    assert [caption.split for caption in read_captions(tmp_path).captions] == ["train", "test"]
 
 
 def test_only_folders_inside_the_photos_own_count(tmp_path):

@@ -21,21 +21,21 @@ _ANSWER = "response|answer|output|completion|assistant"
 _TRUTH = "gt.*|.*gt|(?!pred|gen).*(truth|reference|gold|target|actual|true|human|original|expected).*|refs?"
 _QUESTION = ".*(prompt|question|instruction|query).*"
 _RESULT = ".*(pred|generat|hypothes|candidate|output|response|result).*|hyps?|res|(gen|model)(caption|text|answer)s?"
-_ABOUT = "labels?|nbest|tags|model|system|dataset|.*(name|time|date)"
+_ABOUT = "labels?|nbest|tags|keywords|model|system|dataset|.*(name|time|date)"
 _MAYBE_CAPTION = f"{_TRUTH}|prompt|labels?|comment|annotations?"
 # For each role, from the most telling names to the least.
 USUAL_NAMES = {
     "image": [
-        "(image|img)?filename",
-        "(image|img|photo)name",
-        "(image|img|photo)(path|file)",
+        "(image|img)?filenames?",
+        "(image|img|photo)names?",
+        "(image|img|photo)(path|file)s?",
         "images?|img|photo|picture",
         "file|filepath|path",
         "(image|img|photo)id",
     ],
     "caption": [
         "captions?|imagecaption|captiontext",
-        f"texts?|txt|sentences?|raw|description|alttext|conversations?|messages|{_ANSWER}",
+        f"texts?|txt|sentences?|raw|description|(image)?alttext|conversations?|messages|{_ANSWER}",
     ],
     "split": ["split", "subset|partition"],
     "style": ["style"],

@@ -1,5 +1,6 @@
 """Turns records into checked captions."""
 
+import logging
 import re
 import reprlib
 from collections import Counter
@@ -13,13 +14,28 @@ from tfrecords_tools.captions.names import CAPTION_NUMBER, split_called, tidy_na
 from tfrecords_tools.captions.records import Record, Source, items_in
 from tfrecords_tools.errors import InputError, some_of
 
+logger = logging.getLogger(__name__)
+
 MAX_CAPTION_CHARACTERS = 10_000
 REJECTION_FLAGS = ("isrejected", "rejected", "isprecanned", "precanned", "wascancelled")  # VizWiz and Label Studio
 VIZWIZ_CANNED_CAPTION = "Quality issues are too severe to recognize visual content."
 _YES = ("true", "1", "1.0", "yes")
 # JSON can spell these, but no file name or UTF-8 text can hold them.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-_LABEL_STUDIO_UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?(?P<stored>[0-9a-f]{8}-(?P<name>[^/]+))$")
+SPREADSHEET_ERRORS = {
+    "#N/A",
+    "#REF!",
+    "#VALUE!",
+    "#NAME?",
+    "#DIV/0!",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+    "#ERROR!",
+}
+_HTML_TAG = re.compile(r"</(?:p|div|span|li|a|b|i|em|strong|h\d)>|<(?:p|br) ?/?>", re.IGNORECASE)
+_LABEL_STUDIO_UPLOAD = re.compile(r"(?:^|[/=])upload/(?:\d+/)?(?P<stored>[0-9a-f]{8}-(?P<name>[^/]+))$")
 _LABEL_STUDIO_LOCAL = "/data/local-files/?d="
 
 
@@ -43,6 +59,10 @@ class CaptionFile:
     rejected: list[Caption] = field(default_factory=list)
 
 
+class _EmptyCell(InputError):
+    """A row has no caption, or no photo."""
+
+
 def collect(source: Source, columns: Columns, *, keep_empty: bool, results: bool = False) -> CaptionFile:
     """Keeps the good rows and names the others. When most fail, the file was probably misunderstood."""
     if all(record.fault for record in source.records):
@@ -53,7 +73,7 @@ def collect(source: Source, columns: Columns, *, keep_empty: bool, results: bool
     flags = [name for name in chooser.names if plain(name) in REJECTION_FLAGS]
     captions: list[Caption] = []
     rejected: list[Caption] = []
-    skipped = []
+    skipped, empty = [], 0
     for record in source.records:
         try:
             if flags and any(str(record.values.get(flag)).strip().lower() in _YES for flag in flags):
@@ -63,14 +83,23 @@ def collect(source: Source, columns: Columns, *, keep_empty: bool, results: bool
                 (rejected if caption.text == VIZWIZ_CANNED_CAPTION and not results else captions).append(caption)
         except InputError as error:
             skipped.append(f"{record.place}: {error}")
-    if len(skipped) > len(captions):
+            empty += isinstance(error, _EmptyCell)
+    # Where the user chose the column, its empty cells are no sign of a misunderstanding.
+    excused = empty if columns.caption and captions else 0
+    if len(skipped) - excused > len(captions):
         raise InputError(
             f"{len(skipped)} of {len(skipped) + len(captions)} entries cannot be used ({skipped[0]}).\n"
             f"Looked for photo names in column {some_of(roles['image'])} and captions in column "
-            f"{some_of(roles['caption'])}. Mend or remove those entries."
+            f"{some_of(roles['caption'])}. Mend or remove those entries"
+            + (", or confirm the column with --caption-column." if empty and not columns.caption else ".")
         )
     if not captions:
         raise InputError("every caption is marked as rejected, canned or cancelled. Give a file with others.")
+    if tagged := sum(1 for caption in captions if "<" in caption.text and _HTML_TAG.search(caption.text)):
+        logger.warning(
+            "%d captions in column %s hold HTML tags, which are kept as text. Remove them, or choose another column.",
+            *(tagged, some_of(roles["caption"])),
+        )
     return CaptionFile(source.format, _without_upload_prefixes(captions), skipped, _without_upload_prefixes(rejected))
 
 
@@ -87,7 +116,7 @@ def _captions(record: Record, roles: Mapping[str, list[str]], keep_empty: bool) 
         if text:
             captions.append(Caption(image, text, split, style, image_id))
     if not captions and not (keep_empty and cells):
-        raise InputError(f"no caption for {image}")
+        raise _EmptyCell(f"no caption for {image}")
     return captions or [Caption(image, "", split, style, image_id)]
 
 
@@ -97,7 +126,7 @@ def _photo(record: Record, roles: Mapping[str, list[str]]) -> Caption:
         raise InputError(record.fault)
     name = _value(record, roles["image"], "photo name")
     if not name:
-        raise InputError("no photo name")
+        raise _EmptyCell("no photo name")
     if _LABEL_STUDIO_LOCAL in name:
         name = unquote(name.partition(_LABEL_STUDIO_LOCAL)[2])
     if "#" in name:
@@ -124,6 +153,8 @@ def _as_text(value: object, role: str) -> str:
     if isinstance(value, str):
         if not value.isprintable() and _NOT_TEXT.search(value):
             raise InputError(f"the {role} {reprlib.repr(value)} has a broken character")
+        if value in SPREADSHEET_ERRORS:
+            raise InputError(f"the {role} is a spreadsheet's error, {value}")
         return value.strip()
     if type(value) in (int, float):
         return str(value).removesuffix(".0")

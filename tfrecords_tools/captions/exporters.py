@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from tfrecords_tools.captions.columns import usual_rank
 from tfrecords_tools.captions.records import Record, items_in
 
-CHAT_COLUMNS = ("conversations", "conversation", "messages", "texts")
+CHAT_COLUMNS = ("conversations", "conversation", "messages", "texts", "completion")
 ASSISTANTS = ("gpt", "assistant", "model", "bot")
 _INLINE_PHOTO = re.compile(r"<img>([^<]+)</img>")  # Qwen-VL
 
@@ -23,7 +23,7 @@ def flatten(objects: Iterable[tuple[str, object]]) -> list[Record]:
         elif not isinstance(value, dict):
             records.append(Record(place, {}, fault=f"{reprlib.repr(value)} is not an object"))
         elif is_task(value):
-            records += (Record(place, values) for values in _annotations(value["data"], value["annotations"]))
+            records += _annotations(place, value["data"], value["annotations"])
         else:
             records.append(Record(place, with_chat_answer(value)))
     return records
@@ -37,15 +37,22 @@ def is_task(value: Mapping[str, object]) -> bool:
     return isinstance(value.get("data"), dict) and isinstance(value.get("annotations"), list)
 
 
-def _annotations(data: Mapping[str, object], annotations: object) -> Iterator[dict[str, object]]:
+def _annotations(place: str, data: Mapping[str, object], annotations: object) -> Iterator[Record]:
     """A record for each annotation, with a column for each text box. A task's own text is only a draft."""
     given = {name: value for name, value in data.items() if usual_rank("caption", name) is None}
     for annotation in objects_in(annotations) or [{"was_cancelled": True}]:
+        texts = [result for result in objects_in(annotation.get("result")) if result.get("type") == "textarea"]
         boxes: dict[str, list[object]] = {}
-        for result in objects_in(annotation.get("result")):
-            if result.get("type") == "textarea":
+        for result in texts:
+            if not _has_shape(result.get("value")):
                 boxes.setdefault(str(result.get("from_name")), []).append(result.get("value"))
-        yield {**given, **boxes, "was_cancelled": annotation.get("was_cancelled")}
+        fault = "its texts describe boxes in the photo, not the photo" if texts and not boxes else ""
+        yield Record(place, {**given, **boxes, "was_cancelled": annotation.get("was_cancelled")}, fault=fault)
+
+
+def _has_shape(value: object) -> bool:
+    """Whether a text belongs to a box, a point, a polygon or a brush stroke."""
+    return isinstance(value, dict) and not value.keys().isdisjoint(("x", "points", "rle"))
 
 
 def with_chat_answer(values: Mapping[str, object]) -> Mapping[str, object]:
@@ -55,7 +62,7 @@ def with_chat_answer(values: Mapping[str, object]) -> Mapping[str, object]:
     turns = objects_in(values[column])
     flat = {**values, column: next(filter(None, map(_answer, turns)), None)}
     if all(usual_rank("image", name) is None for name in values):
-        flat["image"] = [photo for turn in turns for photo in _photos(turn)]
+        flat["image"] = [photo for turn in objects_in(values.get("prompt")) + turns for photo in _photos(turn)]
     return flat
 
 

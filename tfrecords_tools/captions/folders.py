@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from tfrecords_tools.captions.names import files_under, is_photo_name, split_called
+from tfrecords_tools.captions.names import files_under, folder_splits, is_photo_name
 from tfrecords_tools.captions.records import Record, Source
 from tfrecords_tools.captions.text import read_text
 from tfrecords_tools.errors import InputError, some_of
@@ -37,7 +37,7 @@ def read_folder(folder: Path, read_file: Callable[[Path], Source]) -> Source:
 
 def _read_metadata(folder: Path, files: list[Path], read_file: Callable[[Path], Source]) -> Source:
     """Each file names photos relative to itself, and the folder that it is in may name their split."""
-    splits = {file: next(filter(None, map(split_called, file.relative_to(folder).parts)), None) for file in files}
+    splits = dict(zip(files, folder_splits([file.relative_to(folder).parent.parts for file in files]), strict=True))
     records = []
     for file in sorted(files, key=lambda file: (SPLIT_ORDER.index(splits[file]), file)):
         name = file.relative_to(folder).as_posix()

@@ -33,7 +33,7 @@ def read_json(text: str, columns: Columns) -> Source:
         return _read_list(document)
     if is_task(document) or chat_column(document):
         return _read_list([document])
-    if isinstance(document.get("annotations"), list):
+    if isinstance(document.get("annotations"), list) and not _is_by_column(document):
         return Source("COCO captions", flatten(_joined(document["annotations"], objects_in(document.get("images")))))
     if objects_in(document.get("images")):
         return Source("Karpathy", flatten(_numbered("image", map(_with_folder, document["images"]))))
@@ -41,7 +41,7 @@ def read_json(text: str, columns: Columns) -> Source:
         return _read_mapping(text)
     known = [key for key in document if is_known(key, columns) or key in ("gts", "res")]
     lengths = {len(value) if isinstance(value, list | dict) else 0 for value in document.values()}
-    if len(known) > 1 and 0 not in lengths and (len(lengths) == 1 or "gts" in known):
+    if _is_by_column(document) or (len(known) > 1 and 0 not in lengths and (len(lengths) == 1 or "gts" in known)):
         return _read_columns(document)
     lists = [value for value in document.values() if objects_in(value)]
     if len(lists) == 1 and all(usual_rank("image", key) is None for key in document):
@@ -52,6 +52,13 @@ def read_json(text: str, columns: Columns) -> Source:
             "Put the captions in one list, with a split key where needed."
         )
     return Source("JSON Lines", flatten([("line 1", document)])) if known else _read_mapping(text)
+
+
+def _is_by_column(document: Mapping[str, object]) -> bool:
+    """Whether it has only lists of one length, among them one of photos' names."""
+    lists = [value for value in document.values() if isinstance(value, list) and value]
+    is_table = len(lists) == len(document) > 1 and len(set(map(len, lists))) == 1
+    return is_table and any(isinstance(cells[0], str) and is_photo_name(cells[0]) for cells in lists)
 
 
 def _numbered(noun: str, values: Iterable[object]) -> Iterator[tuple[str, object]]:

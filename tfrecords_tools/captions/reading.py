@@ -7,14 +7,16 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from tfrecords_tools.captions.binary_tables import PARQUET_START, ZIP_START, read_parquet, read_workbook
+from tfrecords_tools.captions.caption_table import checked_part
 from tfrecords_tools.captions.columns import Columns
 from tfrecords_tools.captions.entries import CaptionFile, collect
 from tfrecords_tools.captions.folders import read_folder
 from tfrecords_tools.captions.json_files import looks_like_json, read_json
+from tfrecords_tools.captions.parquet import PARQUET_START, read_parquet
 from tfrecords_tools.captions.records import Source
 from tfrecords_tools.captions.tables import read_table
 from tfrecords_tools.captions.text import decode, read_bytes
+from tfrecords_tools.captions.workbooks import ZIP_START, read_workbook
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import as_path
 
@@ -47,6 +49,7 @@ def read_captions(
         source = read_folder(path, read_file) if path.is_dir() else read_file(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    source = checked_part(source, path, keep_unchecked=results)
     with _naming(path):
         file = collect(source, columns, keep_empty=keep_empty, results=results)
     if file.skipped:

@@ -17,7 +17,9 @@ logger = logging.getLogger(__name__)
 
 CURE = "Give one sentence on each line, and nothing else."
 HEADER = re.compile("|".join(USUAL_NAMES["caption"]))
-NUMBERED = re.compile(r"\d+[,;|.)](?!\d)")
+COLUMN_NAME = re.compile(r"[\w-]*(?: [\w-]+)?")  # at most two words, and no full stop
+# A first word with a digit. Before a space alone it may be the sentence's own, as in "2 dogs run".
+LEADING_ID = re.compile(r"(?a)[\w#-]*?(?P<number>\d++)[\w#-]*+(?:(?P<mark>[,;|.):](?!\d))| )")
 SAMPLE_LINES = 200
 
 
@@ -46,12 +48,20 @@ def _rows(text: str) -> list[Row]:
     sample = [" ".join(row.cells) for row in rows[:SAMPLE_LINES]]
     if sum(any(map(names_photo, re.split(r'[\s,;|"]', line))) for line in sample) > len(sample) / 2:
         raise InputError(f"its lines name photos. {CURE} For captioned photos, use --images.")
-    names = re.split("[,;|]", sample[0]) if sample else []
-    if len(names) > 1 and any(HEADER.fullmatch(plain(name)) for name in names):
+    names = [name.strip(' "') for name in re.split("[,;|]", sample[0])] if sample else []
+    if len(names) > 1 and all(map(COLUMN_NAME.fullmatch, names)) and any(map(HEADER.fullmatch, map(plain, names))):
         raise InputError(f"its first line names several columns. {CURE}")
-    if sum(bool(NUMBERED.match(line)) for line in sample) > len(sample) / 2:
-        raise InputError(f"its lines are numbered. {CURE}")
+    if _is_numbered(sample):
+        raise InputError(f"its lines are numbered, or start with ids. {CURE}")
     return rows
+
+
+def _is_numbered(lines: list[str]) -> bool:
+    ids = [found for line in lines if (found := LEADING_ID.match(line.lstrip()[:200]))]
+    numbers = [int(found["number"]) for found in ids]
+    # Ids rise or all differ, and the amounts and years that sentences start with do neither.
+    is_counting = len(set(numbers)) == len(numbers) or (numbers == sorted(numbers) and numbers[0] < numbers[-1])
+    return sum(1 for found in ids if found["mark"] or is_counting) > len(lines) / 2
 
 
 def _sentence(row: Row) -> str:

@@ -1,51 +1,25 @@
-"""Turns Parquet files and Excel workbooks into records. Each library loads only for its own format."""
+"""Turns Excel workbooks into records. The library loads only for them."""
 
 import io
+import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from itertools import islice
 
 from tfrecords_tools.captions.columns import MAX_COLUMNS, Columns
-from tfrecords_tools.captions.exporters import flatten
 from tfrecords_tools.captions.names import names_photo, split_called
-from tfrecords_tools.captions.records import Source, items_in
+from tfrecords_tools.captions.records import Source
 from tfrecords_tools.captions.rows import Row
 from tfrecords_tools.captions.tables import SAMPLE_ROWS, known_header, table_records
 from tfrecords_tools.captions.text import MAX_FILE_BYTES
 from tfrecords_tools.errors import InputError, some_of
 
-PARQUET_START, ZIP_START = b"PAR1\x15", b"PK\x03\x04"
-MAX_PARQUET_ROWS = 10_000_000
+ZIP_START = b"PK\x03\x04"
 MAX_SHEET_ROWS = 2**20  # Excel's own.
-
-
-def read_parquet(data: bytes) -> Source:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        if file.metadata.num_rows > MAX_PARQUET_ROWS:
-            raise InputError(f"the table is over the limit of {MAX_PARQUET_ROWS:,} rows. Save a part of it.")
-        binary = [c.path for c in file.schema if c.physical_type == "BYTE_ARRAY" and c.logical_type.type == "NONE"]
-        wanted = [column.path for column in file.schema if column.path not in binary]
-        rows, size = [], 0
-        for batch in file.iter_batches(batch_size=256, columns=wanted):
-            if (size := size + batch.nbytes) > MAX_FILE_BYTES:
-                raise InputError("the table unpacks to over the limit of 1 GiB. Save only its names and captions.")
-            rows += batch.to_pylist()
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError("the Parquet file is damaged or cut off. Fetch it again.") from error
-    # Hugging Face stores a photo as {"bytes": ..., "path": ...}, often with no path.
-    stored = [path.partition(".")[0] for path in binary if path.endswith(".bytes")]
-    has_names = any(names_photo(str(item)) for row in rows[:SAMPLE_ROWS] for item in items_in(list(row.values())))
-    if stored and not has_names:
-        raise InputError(
-            f"the Parquet file holds the photos themselves (column {stored[0]}), and no names for them.\n"
-            "Save the photos as files, with a metadata.csv of file_name and caption."
-        )
-    return Source("Parquet", flatten((f"row {number}", row) for number, row in enumerate(rows, 1)))
+# openpyxl tells of merged cells only by building every cell of the sheet, even the empty ones.
+_MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 
 
 def read_workbook(data: bytes, columns: Columns) -> Source:
@@ -68,7 +42,19 @@ def _has_captions(rows: list[Row], columns: Columns) -> bool:
 
 
 def _sheets(data: bytes) -> dict[str, list[Row]]:
-    import openpyxl
+    from openpyxl.cell.text import Text
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.xml.constants import SHARED_STRINGS
+    from openpyxl.xml.functions import iterparse
+
+    class Reader(ExcelReader):
+        def read_strings(self) -> None:
+            """Leaves every escape in place. Its base undoes some, after which the others cannot be told from text."""
+            if part := self.package.find(SHARED_STRINGS):
+                for _, node in iterparse(self.archive.open(part.PartName.lstrip("/"))):
+                    if node.tag.endswith("}si"):
+                        self.shared_strings.append(Text.from_tree(node).content)
+                        node.clear()
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -78,10 +64,13 @@ def _sheets(data: bytes) -> dict[str, list[Row]]:
                 raise InputError("the workbook unpacks to over the limit of 1 GiB. Save its captions as CSV.")
         sheets = {}
         with warnings.catch_warnings(action="ignore"):  # about styles and other parts that are not read
-            for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+            reader = Reader(io.BytesIO(data), read_only=True, data_only=True)
+            reader.read()
+            parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+            for sheet in reader.wb.worksheets:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # Some writers state them wrongly.
-                    sheets[sheet.title] = _rows(sheet.values)
+                    sheets[sheet.title] = _rows(sheet.values, xml=reader.archive.read(parts[sheet.title]))
         return sheets
     except InputError:
         raise
@@ -89,7 +78,7 @@ def _sheets(data: bytes) -> dict[str, list[Row]]:
         raise InputError("the workbook or zip archive is damaged or cut off. Fetch it again.") from error
 
 
-def _rows(sheet: Iterable[tuple[object, ...]]) -> list[Row]:
+def _rows(sheet: Iterable[tuple[object, ...]], xml: bytes) -> list[Row]:
     """Rows of one width, as a CSV would have. A sheet leaves out the empty cells at a row's end."""
     from openpyxl.utils.escape import unescape
 
@@ -99,4 +88,18 @@ def _rows(sheet: Iterable[tuple[object, ...]]) -> list[Row]:
         if any(values)
     ]
     width = max((len(row.cells) for row in rows[:SAMPLE_ROWS]), default=0)
-    return [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    rows = [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    _fill_merged(rows, width, xml)
+    return rows
+
+
+def _fill_merged(rows: list[Row], width: int, xml: bytes) -> None:
+    """A cell that is merged over several rows belongs to each of them."""
+    from openpyxl.utils import column_index_from_string
+
+    lines = [row.line for row in rows]
+    for letters, first, last in _MERGED_RANGE.findall(xml):
+        column = column_index_from_string(letters.decode()) - 1
+        covered = rows[bisect_left(lines, int(first)) : bisect_right(lines, int(last))]
+        for row in covered[1:] if column < width else []:
+            row.cells[column] = covered[0].cells[column]
