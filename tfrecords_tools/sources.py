@@ -17,6 +17,7 @@ from tfrecords_tools.photos import Photo, load_photo, open_bytes, open_photo
 from tfrecords_tools.records import Regions
 
 ENCODING_THREADS = 3  # one decodes while others keep the cores busy
+BATCHES_AHEAD = 64
 
 Result = TypeVar("Result")
 
@@ -58,8 +59,11 @@ def encode_photos(photos: Sequence[Photo], encoder: PhotoEncoder) -> Iterator[Re
 
     pool = ThreadPoolExecutor(ENCODING_THREADS)
     try:
-        for results in pool.map(encode, range(0, len(photos), encoder.batch_size)):
-            yield from results
+        # A few batches at a time, or their features would pile up before a slow reader.
+        starts = range(0, len(photos), encoder.batch_size)
+        for first in range(0, len(starts), BATCHES_AHEAD):
+            for results in pool.map(encode, starts[first : first + BATCHES_AHEAD]):
+                yield from results
     finally:
         pool.shutdown(cancel_futures=True)
 

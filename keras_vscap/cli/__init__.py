@@ -3,14 +3,17 @@
 import argparse
 import importlib
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import keras_vscap
 from keras_vscap.cli.console import describe_failure, stop_printing, tidy_console
 
-COMMANDS = ("prepare", "inspect", "train", "evaluate", "score", "caption", "explain", "demo", "export")
-INTERRUPTED, BROKEN_PIPE = 130, 141  # the shell's statuses for SIGINT and SIGPIPE
+COMMANDS = ("prepare", "inspect", "train", "evaluate", "score", "caption", "review", "explain", "demo", "export")
+SIGNALLED, BROKEN_PIPE = 128, 141  # the shell's statuses: it adds a signal's number to the first
+STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]  # Windows has no SIGHUP
 
 
 class _PrintVersion(argparse.Action):
@@ -42,23 +45,40 @@ def main(argv: Sequence[str] | None = None) -> int:
     if os.environ.get("VSCAP_DEBUG"):
         arguments.run(arguments)
         return 0
-    with tidy_console():
+    with tidy_console(), _stop_signals_as_ctrl_c():
         try:
             arguments.run(arguments)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has enough
             stop_printing()
             return BROKEN_PIPE
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             print("Interrupted." + " The same command carries on." * _carries_on(arguments), file=sys.stderr)
-            return INTERRUPTED
+            return SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)
         except Exception as error:
             print(f"error: {describe_failure(error)}", file=sys.stderr)
             return 1
     return 0
 
 
+@contextmanager
+def _stop_signals_as_ctrl_c() -> Iterator[None]:
+    """A command then saves its work and tidies up. A signal that is ignored, as under `nohup`, stays so."""
+
+    def interrupt(number: int, _: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    taken = [number for number in STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def _carries_on(arguments: argparse.Namespace) -> bool:
     if arguments.command == "caption":
-        return arguments.txt and not arguments.overwrite
+        return bool(arguments.txt or arguments.csv) and not arguments.overwrite
     return arguments.command in ("prepare", "train")

@@ -3,20 +3,17 @@
 import argparse
 import json
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from keras_vscap.cli.console import stop_printing
-from keras_vscap.cli.options import (
-    add_decoding_arguments,
-    add_model_argument,
-    add_overwrite_argument,
-    decoding_options_from,
-    one_line,
-)
+from keras_vscap.cli.options import add_decoding_arguments, add_model_argument, decoding_options_from, one_line
 from keras_vscap.decoding.options import UNSURE, Candidate
 from keras_vscap.runtime.model_file import EXAMPLE_PHOTO, PRECISIONS
 from keras_vscap.workflows.caption_files import CaptionFiles
+from keras_vscap.workflows.growing_table import setup_id
 from tfrecords_tools.errors import InputError, some_of
+from tfrecords_tools.library import Library
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--n-best", type=int, metavar="N", help="give N captions for each photo")
     parser.add_argument("--tags", action="store_true", help="print the parts of speech too")
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a table")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a table, or add to the one that is there")
     parser.add_argument("--txt", action="store_true", help="also write a .txt file beside each photo that has none")
     parser.add_argument(
         "--min-confidence",
@@ -36,7 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="C",
         help=f"mark captions with less confidence as unsure, and write no .txt for them ({UNSURE})",
     )
-    add_overwrite_argument(parser)
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace .txt files, even edited ones, and the table's unchecked rows; an input never is",
+    )
     add_precision_argument(parser)
     add_decoding_arguments(parser)
 
@@ -52,13 +53,13 @@ def add_precision_argument(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.workflows.loading import load_model, model_files
-    from tfrecords_tools.photos import find_photos
 
     options = decoding_options_from(arguments)
     least = UNSURE if arguments.min_confidence is None else arguments.min_confidence
     if not 0 <= least <= 1:
         raise InputError(f"--min-confidence must be from 0 to 1, not {least:g}.")
-    photos = find_photos(arguments.photos) + [EXAMPLE_PHOTO] * arguments.example
+    library = Library.search(arguments.photos)
+    photos = library.photos + [EXAMPLE_PHOTO] * arguments.example
     if not photos and not arguments.photos:
         raise InputError("Name a photo or a folder of photos, or add --example.")
     if not photos:
@@ -69,12 +70,16 @@ def run(arguments: argparse.Namespace) -> None:
         txt=arguments.txt,
         overwrite=arguments.overwrite,
         inputs=model_files(arguments.model, backbone=arguments.backbone),
-        settings=repr((arguments.model, arguments.precision, options)),
+        least_confidence=least,
+        setup=setup_id(arguments.model, arguments.precision, options) if arguments.csv else "",
     )
-    model = load_model(arguments.model, backbone=arguments.backbone, precision=arguments.precision)
-    failures = unsure = 0
+    failures = 0
     with files:
-        for photo, found in zip(files.to_caption, model.candidates(files.to_caption, **options), strict=True):
+        results: Iterable[list[Candidate] | InputError] = []
+        if files.to_caption:
+            model = load_model(arguments.model, backbone=arguments.backbone, precision=arguments.precision)
+            results = model.candidates(files.to_caption, **options)
+        for photo, found in zip(files.to_caption, results, strict=True):
             if isinstance(found, InputError):
                 if len(photos) == 1:
                     raise found
@@ -83,16 +88,14 @@ def run(arguments: argparse.Namespace) -> None:
                 continue
             best = found[0]
             _check_gives(best, arguments)
-            is_unsure = best.confidence is not None and best.confidence < least
-            files.add(photo, best, txt=not is_unsure)
+            files.add(photo, best)
             _print(photo, found, arguments)
-            if is_unsure:
+            if best.confidence is not None and best.confidence < least:
                 logger.warning("unsure: %s (confidence %.2f)", one_line(str(photo)), best.confidence)
-                unsure += 1
-    if unsure and arguments.txt:
-        logger.warning("Wrote no .txt for unsure captions (%d). Add --min-confidence 0 to write them.", unsure)
     if failures:
         raise InputError(f"{failures} of {len(photos)} photos got no caption.")
+    if library.unreadable:
+        raise InputError(f"The photos in {some_of(library.unreadable)} got no caption. Check the permissions.")
 
 
 def _check_gives(candidate: Candidate, arguments: argparse.Namespace) -> None:

@@ -3,9 +3,11 @@
 import argparse
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from keras_vscap.cli.options import add_column_arguments, columns_from, one_line
 from keras_vscap.workflows.inspection import inspect, list_captions
+from keras_vscap.workflows.photo_fields import photo_fields
 from tfrecords_tools.errors import some_of
 
 
@@ -14,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--list", action="store_true", help="print each image and caption")
+    what.add_argument("--exiftool", action="store_true", help="print a table of `caption --csv` for `exiftool -json=-`")
     what.add_argument(
         "--images", metavar="DIR", help="add missing and duplicate photos, lengths, vocabulary and repeated captions"
     )
@@ -21,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.exiftool:
+        print(json.dumps(photo_fields(Path(arguments.path)), ensure_ascii=False, indent=1))
+        return
     if not arguments.list:
         facts = inspect(arguments.path, columns_from(arguments), images=arguments.images)
         print(json.dumps(facts, ensure_ascii=False) if arguments.json else "\n".join(_outline(facts)))

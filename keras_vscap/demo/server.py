@@ -7,11 +7,9 @@ from contextlib import contextmanager
 
 from PIL import Image
 
+from keras_vscap.demo.guard import LOOPBACK, check_port, gradio_middleware, port_error
 from keras_vscap.utils.extras import import_extra
 from keras_vscap.workflows.loading import Models, load_model
-from tfrecords_tools.errors import InputError
-
-LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
@@ -35,11 +33,10 @@ def serve_demo(
             input(f"Open {address}, and press Enter to stop.")
         ```
     """
-    if port is not None and not 1 <= port <= 65535:
-        raise InputError(f"The port must be from 1 to 65535, not {port}.")
+    check_port(port)
     with tempfile.TemporaryDirectory(prefix="vscap-demo-") as uploads, _own_environment(uploads):
         gradio = import_extra("gradio", "demo")  # a missing extra is told before the model loads
-        from keras_vscap.demo import guard, page, viewer
+        from keras_vscap.demo import page, viewer
         from keras_vscap.explaining.explainer import Explainer
 
         # Shows a wrong option or a missing backbone now, and spares the first photo the warm-up.
@@ -60,10 +57,10 @@ def serve_demo(
                 state_session_capacity=20,
                 theme=gradio.themes.Default(font=["system-ui", "sans-serif"], spacing_size="sm"),
                 css=viewer.CSS,
-                app_kwargs={"middleware": [guard.MIDDLEWARE]},
+                app_kwargs={"middleware": [gradio_middleware()]},
             )
         except OSError as error:
-            raise InputError(f"Cannot listen on port {port or 'of its own'}. Choose another --port.") from error
+            raise port_error(port) from error
         try:
             yield address
         finally:

@@ -1,31 +1,35 @@
 """Writes new captions to a table, or beside their photos."""
 
-import csv
 import itertools
-import json
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from keras_vscap.decoding.options import Candidate
-from tfrecords_tools.errors import InputError, some_of
-from tfrecords_tools.files import PathLike, check_outputs, replacing, write_text
+from keras_vscap.workflows.growing_table import GrowingTable
+from tfrecords_tools.captions.caption_table import TableRow
+from tfrecords_tools.captions.names import is_photo_name
+from tfrecords_tools.errors import some_of
+from tfrecords_tools.files import PathLike, check_outputs, write_text
 
 logger = logging.getLogger(__name__)
-
-COLUMNS = ("image", "caption", "confidence")
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-TXT_SPELLINGS = ["".join(letters) for letters in itertools.product(".", "tT", "xX", "tT")]
 
 
 class CaptionFiles:
     """Checks every output when it is made. Inside `with`, call `add` for each photo of `to_caption`.
 
-    A photo that has a .txt file is skipped. A table lists every photo, though, and only with the model's captions,
-    so an interrupted run leaves its rows in a hidden file for the next one with the same `settings`.
+    Args:
+        photos: All that were asked for.
+        table: The table to write or add to, if any.
+        txt: Whether to write a .txt file beside each photo.
+        overwrite: Whether to replace .txt files and unchecked rows.
+        inputs: The other files that must not be replaced.
+        least_confidence: A caption with less gets no .txt file, unless a person has checked it.
+        setup: Stands for the model and its options in the table.
     """
 
     def __init__(
@@ -36,67 +40,96 @@ class CaptionFiles:
         txt: bool,
         overwrite: bool,
         inputs: Iterable[PathLike | None],
-        settings: str,
+        least_confidence: float,
+        setup: str,
     ) -> None:
-        sidecars = _sidecars_of(photos) if txt else {}
-        self._kept = {photo: file for photo, file in sidecars.items() if not overwrite and os.path.lexists(file)}
-        self._sidecars = {photo: file for photo, file in sidecars.items() if photo not in self._kept}
-        check_outputs([*self._sidecars.values(), table], inputs=itertools.chain(photos, inputs), overwrite=overwrite)
-        self._table, self._overwrite, self._settings = table, overwrite, settings
-        self._progress = table.with_name(f".{table.name}.progress") if table and txt else None
-        earlier = self._earlier_rows()
-        self._rows = {photo: earlier.get(str(photo)) if photo in self._kept else None for photo in photos}
-        self.to_caption = [
-            photo for photo in photos if photo not in self._kept or (table and self._rows[photo] is None)
-        ]
+        self._overwrite, self._least_confidence = overwrite, least_confidence
+        self._sidecars: dict[Path, Path] = {}  # those that may be written, by photo
+        self._kept: list[str] = []
+        listing_of = lru_cache(64)(_Listing.of)
+        for photo in photos if txt else []:
+            name, exists = listing_of(photo.parent).sidecar(photo, overwrite=overwrite)
+            if exists and not overwrite:
+                self._kept.append(str(photo.with_name(name)))
+            else:
+                self._sidecars[photo] = photo.with_name(name)
+        check_outputs([*self._sidecars.values(), table], inputs=itertools.chain(photos, inputs), overwrite=True)
 
-    def add(self, photo: Path, caption: Candidate, *, txt: bool) -> None:
-        """Without `txt`, the caption goes only into the table, where its confidence stands beside it."""
-        self._rows[photo] = [caption.text, "" if caption.confidence is None else f"{caption.confidence:.3f}"]
-        if txt and (sidecar := self._sidecars.pop(photo, None)):
-            write_text(sidecar, caption.text + "\n", overwrite=self._overwrite)
+        self._replaced: list[Path] = []
+        self._unsure: list[Path] = []
+        self._from_table: list[tuple[Path, TableRow]] = []
+        self._table = GrowingTable(table, setup, overwrite=overwrite) if table else None
+        if self._table:
+            self.to_caption = self._table.sort_out(photos, on_kept=self._note_row)
+        else:
+            self.to_caption = list(self._sidecars if txt else photos)
+
+    def add(self, photo: Path, caption: Candidate) -> None:
+        if self._table:
+            self._table.add(photo, caption)
+        self._write_txt(photo, caption.text, caption.confidence)
 
     def __enter__(self) -> Self:
         if self._kept:
-            names = some_of(self._kept.values(), 3)
-            logger.warning("Skipped %d existing .txt (%s). Add --overwrite to replace them.", len(self._kept), names)
+            logger.warning(
+                "Skipped %d existing .txt (%s). --overwrite would replace them, and lose any edits in them.",
+                *(len(self._kept), some_of(self._kept, 3)),
+            )
+        for photo, row in self._from_table:
+            self._write_txt(photo, row.caption, None if row.is_checked else row.certainty)
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        rows = {str(photo): cells for photo, cells in self._rows.items() if cells is not None}
-        if failure and self._progress and rows:
-            write_text(self._progress, json.dumps({self._settings: rows}))
-        elif not failure and self._table and rows:
-            _write_table(self._table, rows, overwrite=self._overwrite)
-            if self._progress:
-                self._progress.unlink(missing_ok=True)
+    def __exit__(self, *_: object) -> None:
+        if self._table:
+            self._table.save()
+        if self._replaced:
+            logger.warning("Replaced %d .txt (%s).", len(self._replaced), some_of(self._replaced, 3))
+        if self._unsure:
+            logger.warning(
+                "Wrote no .txt for unsure captions (%d). Add --min-confidence 0 to write them.", len(self._unsure)
+            )
+        if old := list(filter(os.path.lexists, self._unsure)):
+            logger.warning("%d old .txt stay beside unsure photos (%s).", len(old), some_of(old, 3))
 
-    def _earlier_rows(self) -> dict[str, list[str]]:
-        with suppress(FileNotFoundError, ValueError, KeyError):
-            if self._progress:
-                return json.loads(self._progress.read_bytes())[self._settings]
-        return {}
+    def _note_row(self, photo: Path, row: TableRow) -> None:
+        if photo in self._sidecars and row.caption.strip():
+            self._from_table.append((photo, row))
 
-
-def _sidecars_of(photos: Sequence[Path]) -> dict[Path, Path]:
-    owners: dict[Path, Path] = {}
-    for photo in photos:
-        spellings = [photo.with_suffix(suffix) for suffix in TXT_SPELLINGS]
-        sidecar = next(filter(os.path.lexists, spellings), spellings[0])
-        if (owner := owners.setdefault(sidecar, photo)) != photo:
-            raise InputError(f"{owner} and {photo} would share one .txt file. Rename one, or use --csv.")
-    return {photo: sidecar for sidecar, photo in owners.items()}
-
-
-def _write_table(path: Path, rows: Mapping[str, list[str]], *, overwrite: bool) -> None:
-    # The byte-order mark tells a spreadsheet that this is UTF-8.
-    with (
-        replacing(path, overwrite=overwrite) as draft,
-        draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
-        csv.writer(file).writerows([COLUMNS, *(map(_inert, [image, *cells]) for image, cells in rows.items())])
+    def _write_txt(self, photo: Path, text: str, confidence: float | None) -> None:
+        if not (sidecar := self._sidecars.pop(photo, None)):
+            return
+        if confidence is not None and confidence < self._least_confidence:
+            self._unsure.append(sidecar)
+            return
+        existed = os.path.lexists(sidecar)
+        if existed and not self._overwrite:  # someone has written it since the command began
+            return
+        write_text(sidecar, text + "\n", overwrite=self._overwrite)
+        if existed:
+            self._replaced.append(sidecar)
 
 
-def _inert(cell: str) -> str:
-    """Keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
+class _Listing(NamedTuple):
+    """What one folder holds, as far as it decides the names of .txt files."""
+
+    texts: dict[str, str]  # each .txt file's name, by its stem
+    photos: Counter[str]  # how many have each stem, in any case
+
+    @classmethod
+    def of(cls, folder: Path) -> "_Listing":
+        listing = cls({}, Counter())
+        for name in sorted(os.listdir(folder)):  # noqa: PTH208, since paths are slow for a large library
+            stem, _, extension = name.rpartition(".")
+            if extension.lower() == "txt":
+                listing.texts[stem] = name
+            elif is_photo_name(name):
+                listing.photos[stem.casefold()] += 1
+        return listing
+
+    def sidecar(self, photo: Path, *, overwrite: bool) -> tuple[str, bool]:
+        """Its .txt file's name, and whether that exists. Photos that share a stem get a.jpg.txt and a.png.txt."""
+        is_shared = self.photos[photo.stem.casefold()] > 1
+        stems = [photo.name] if is_shared and overwrite else [photo.name, photo.stem]
+        if present := [self.texts[stem] for stem in stems if stem in self.texts]:
+            return present[0], True
+        return f"{photo.name if is_shared else photo.stem}.txt", False

@@ -50,9 +50,11 @@ def test_a_bad_photo_stops_nothing_and_files_are_not_replaced_unasked(vscap, run
     assert status == 1 and "cut.png" in err and "1 of 2 photos" in err and len(out.splitlines()) == 2
     assert (tmp_path / "=1+1 狗.txt").read_text() == "A red ball on snow\n"
     rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
-    assert rows == [["image", "caption", "confidence"], ["'=1+1 狗.PNG", "A red ball on snow", rows[1][2]]]
+    assert rows[0] == ["image", "caption", "confidence", "keywords", "checked", "stamp"]
+    assert [row[:2] for row in rows[1:]] == [["'=1+1 狗.PNG", "A red ball on snow"]]
     assert 0 < float(rows[1][2]) <= 1
 
+    (tmp_path / "out.csv").write_text("my own notes")
     status, _, err = vscap("caption", ".", "--model", run, "--csv", "out.csv")
     assert status == 1 and "--overwrite" in err
 

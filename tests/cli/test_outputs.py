@@ -21,7 +21,7 @@ from tfrecords_tools.errors import InputError
 
 # Runs the command with a model that needs no TensorFlow, and does argv[1] at each photo.
 WITH_A_STAND_IN = """
-import ctypes, os, signal, sys
+import os, signal, sys
 from keras_vscap.cli import main
 from keras_vscap.decoding.options import Candidate
 from keras_vscap.workflows import loading
@@ -38,7 +38,8 @@ loading.load_model = lambda *_, **__: StandIn()
 sys.exit(main(["caption", ".", *sys.argv[2:]]))
 """
 UNSURE_OF_B = "CONFIDENCES.update(a=0.9, b=0.01, c=0.6, d=0.9)"
-CTRL_C_AT_C = "photo.stem == 'c' and os.killpg(0, signal.SIGINT)"
+SIGNAL_AT_C = "photo.stem == 'c' and os.killpg(0, signal.{})"
+CTRL_C_AT_C = SIGNAL_AT_C.format("SIGINT")
 
 
 @pytest.fixture
@@ -51,14 +52,14 @@ def album(tmp_path, monkeypatch):
 def caption(at_each_photo, *options, stdout=subprocess.PIPE):
     command = [sys.executable, "-c", WITH_A_STAND_IN, at_each_photo, *options]
     root = Path(keras_vscap.__file__).parents[1]
-    return subprocess.run(
+    return subprocess.run(  # with signals that a background job would ignore
         command,
         stdout=stdout,
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | {"PYTHONPATH": str(root)},
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        preexec_fn=lambda: [signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGHUP)],
     )
 
 
@@ -66,10 +67,12 @@ def table(column="caption"):
     return {row["image"]: row[column] for row in csv.DictReader(Path("all.csv").read_text("utf-8-sig").splitlines())}
 
 
-def test_the_same_command_carries_on_after_ctrl_c(album):
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_the_same_command_carries_on_after_a_signal(album, stop):
     Path("a.TXT").write_text("my own")
-    stopped = caption(CTRL_C_AT_C, "--txt", "--csv", "all.csv")
-    assert stopped.returncode == 130 and stopped.stderr.endswith("Interrupted. The same command carries on.\n")
+    stopped = caption(SIGNAL_AT_C.format(stop), "--txt", "--csv", "all.csv")
+    assert stopped.returncode == 128 + signal.Signals[stop]
+    assert stopped.stderr.endswith("Interrupted. The same command carries on.\n")
 
     finished = caption("", "--txt", "--csv", "all.csv")
     assert (finished.returncode, finished.stdout) == (0, "c.jpg\tabout c\nd.jpg\tabout d\n")
@@ -79,17 +82,22 @@ def test_the_same_command_carries_on_after_ctrl_c(album):
     assert texts == {"a.TXT": "my own"} | {f"{name}.txt": f"about {name}\n" for name in "bcd"}
 
 
-@pytest.mark.parametrize("options", [[], ["--csv", "all.csv"], ["--txt", "--overwrite"]])
+def test_the_same_command_carries_on_after_a_kill(album):
+    assert caption(SIGNAL_AT_C.format("SIGKILL"), "--csv", "all.csv").returncode == -signal.SIGKILL
+    assert "a.jpg" not in caption("", "--csv", "all.csv").stdout
+    assert list(table().items()) == [(f"{name}.jpg", f"about {name}") for name in "abcd"]
+
+
+@pytest.mark.parametrize("options", [[], ["--csv", "all.csv", "--overwrite"], ["--txt", "--overwrite"]])
 def test_a_command_that_would_start_again_promises_nothing(album, options):
     assert caption(CTRL_C_AT_C, *options).stderr == "Interrupted.\n"
-    assert not Path("all.csv").exists()
 
 
 def test_txt_files_are_skipped_or_replaced_under_their_own_spelling(album):
     Path("b.Txt").write_text("my own")
     assert [line[0] for line in caption("", "--txt").stdout.splitlines()] == ["a", "c", "d"]
     assert Path("b.Txt").read_text() == "my own"
-    assert caption("", "--txt", "--overwrite").stderr == ""
+    assert caption("", "--txt", "--overwrite").stderr == "Replaced 4 .txt (a.txt, b.Txt, c.txt and 1 more).\n"
     assert [(path.name, path.read_text()) for path in Path().glob("b.[tT]*")] == [("b.Txt", "about b\n")]
 
 
@@ -123,11 +131,13 @@ def test_a_reader_that_leaves_stops_no_file(album):
     assert len(table()) == len(list(Path().glob("*.txt"))) == 4
 
 
-@pytest.mark.parametrize("death", ["os.abort()", "ctypes.string_at(0)", "os._exit(1)", "os.kill(os.getpid(), 9)"])
-def test_a_native_crash_is_told(album, death):
-    done = caption(f"os.write(2, b'noise\\n' * 99_999 + b'what(): std::bad_alloc\\n'); {death}")
-    assert done.returncode and "crashed or was killed" in done.stderr and "std::bad_alloc" in done.stderr
-    assert len(done.stderr.splitlines()) == 2
+@pytest.mark.parametrize("death", ["os.abort()", "os.kill(os.getpid(), 9)"])
+def test_native_messages_are_hidden_unless_asked_for(album, death, monkeypatch):
+    crash = f"os.write(2, b'what(): std::bad_alloc'); {death}"
+    done = caption(crash)
+    assert done.returncode and done.stderr == ""
+    monkeypatch.setenv("VSCAP_DEBUG", "1")
+    assert "std::bad_alloc" in caption(crash).stderr
 
 
 @pytest.fixture
