@@ -1,6 +1,7 @@
 """Scores raw captions against raw references."""
 
 import itertools
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -20,6 +21,14 @@ from tfrecords_tools.errors import InputError, some_of
 
 BLOCK = 1000  # images whose n-grams are counted together, so that the arrays stay in the processor's cache
 _OTHER_THAN_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
+
+
+def _words(caption: str) -> list[str]:
+    """Turkish pairs İ with i and I with ı. All four count as one letter, so that no language need be known."""
+    if not caption.isascii():
+        caption = unicodedata.normalize("NFC", caption).replace("İ", "I").replace("ı", "i")
+        caption = caption.replace("i\N{COMBINING DOT ABOVE}", "i")  # what other programs make of İ in lower case
+    return tokenize(caption)
 
 
 class Scorer:
@@ -44,7 +53,7 @@ class Scorer:
             raise InputError(f"There is no list of references for {some_of(unusable)}. Give each image one.")
         # Sorted, so that two reports on the same images pair up row by row.
         self._images = sorted(references)
-        self._words = [[tokenize(text) for text in references[image]] for image in self._images]
+        self._words = [[_words(text) for text in references[image]] for image in self._images]
         ids: dict[str, int] = defaultdict(itertools.count(PADDING + 1).__next__)
         starts = range(0, len(self._images), BLOCK)
         self._blocks = {start: References(self._words[start : start + BLOCK], ids) for start in starts}
@@ -66,7 +75,7 @@ class Scorer:
         """
         self._check_images(results)
         results = {image: results[image] for image in self._images}
-        captions = [tokenize(text) for text in results.values()]
+        captions = [_words(text) for text in results.values()]
         overlaps = (block.overlap(captions[start : start + BLOCK]) for start, block in self._blocks.items())
         by_block = [(bleu_statistics(overlap), self._cider.per_image(overlap)) for overlap in overlaps]
         counts, ciders = map(np.concatenate, zip(*by_block, strict=True))

@@ -147,3 +147,10 @@ def test_diversity():
         "mean_length": 2,
     }
     assert report.diversity().novel_share is None
+
+
+@pytest.mark.parametrize("first", ["iki", "İki".lower(), "İKİ"])
+def test_turkish_case_does_not_count(first):
+    references = {"a": ["İki köpek karda koşuyor."], "b": ["Işıklı bir sokakta yürüyen adam."]}
+    results = {"a": f"{first} köpek karda koşuyor", "b": "ışıklı bir sokakta yürüyen adam"}
+    assert Scorer(references).score(results).scores["BLEU-4"] == pytest.approx(100)
