@@ -12,9 +12,10 @@ import numpy as np
 from tqdm import tqdm
 
 from tfrecords_tools.captions import Caption
+from tfrecords_tools.copies import find_copies
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike, as_path, sole_writer, visible_entries
-from tfrecords_tools.holdout import Sizes, hold_out
+from tfrecords_tools.holdout import MIN_PHOTOS, Sizes, hold_out
 from tfrecords_tools.manifest import MANIFEST_NAME, SHARD_FOLDER, SPLITS, Entry, Manifest, ShardIndex
 from tfrecords_tools.noise import write_noise
 from tfrecords_tools.shards import ShardPlan, ShardStore, shard_name
@@ -51,9 +52,14 @@ def write_dataset(
     sources = dict.fromkeys(SPLITS, source) | {"train": training_source or source}
     usable, skipped = _gather(captions, splits, source)
     _require_most(skipped, len(splits))
-    chosen = hold_out(splits, {entry.image: entry.photo for entry in usable}, sizes or {}, _earlier_splits(folder))
+    earlier = _earlier_splits(folder)
+    can_leak = (
+        sizes or len(usable) >= MIN_PHOTOS or not {"val", "test"}.isdisjoint([*splits.values(), *earlier.values()])
+    )
+    copies = find_copies(usable, source.photos if can_leak else None)
+    chosen = hold_out(splits, _drawn_as(usable, copies, earlier), sizes or {}, earlier)
     entries = {split: [entry for entry in usable if chosen[entry.image] == split] for split in SPLITS}
-    _report_shared_photos(entries)
+    _report_shared_photos(entries, copies)
     plan = [
         (split, entries[split][start : start + SHARD_RECORDS])
         for split in SPLITS
@@ -139,6 +145,20 @@ def _earlier_splits(folder: Path) -> dict[str, str]:
     return splits
 
 
+def _drawn_as(entries: Sequence[Entry], copies: Mapping[str, int], earlier: Mapping[str, str]) -> dict[str, str]:
+    """For each image, the digest that decides its split. Copies share one, unless an earlier split parted them."""
+    leaders: dict[int, str] = {}
+    # A new copy follows one that is in training, and else any that has a split.
+    for photo in sorted(copies, key=lambda photo: (earlier.get(photo) != "train", photo not in earlier, photo)):
+        leaders.setdefault(copies[photo], photo)
+    digests = {}
+    for entry in entries:
+        leader = leaders[copies[entry.photo]]
+        is_parted = entry.photo in earlier and earlier[entry.photo] != earlier[leader]
+        digests[entry.image] = entry.photo if is_parted else leader
+    return digests
+
+
 def _require_most(skipped: Mapping[str, str], total: int) -> None:
     if not total:
         raise InputError("No captioned photo is in any split. Check the list files.")
@@ -147,15 +167,15 @@ def _require_most(skipped: Mapping[str, str], total: int) -> None:
 
 
 def _name_skipped(skipped: Mapping[str, str], limit: int = 5) -> str:
-    return some_of((why if image in why else f"{image}: {why}" for image, why in skipped.items()), limit)
+    return some_of(((why if image in why else f"{image}: {why}").rstrip(".") for image, why in skipped.items()), limit)
 
 
-def _report_shared_photos(entries: Mapping[str, list[Entry]]) -> None:
-    first_seen: dict[str, tuple[str, str]] = {}
+def _report_shared_photos(entries: Mapping[str, list[Entry]], copies: Mapping[str, int]) -> None:
+    first_seen: dict[int, tuple[str, str]] = {}
     shared = []
     for split in SPLITS:
         for entry in entries[split]:
-            other_split, other = first_seen.setdefault(entry.photo, (split, entry.image))
+            other_split, other = first_seen.setdefault(copies[entry.photo], (split, entry.image))
             if other_split != split:
                 shared.append(f"{other} ({other_split}) = {entry.image} ({split})")
     if shared:

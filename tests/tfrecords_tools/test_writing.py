@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools import writing
@@ -112,6 +113,40 @@ def test_identical_photos_in_two_splits_are_reported(photos, caplog):
     shutil.copy(photos / "train0.png", photos / "test0.png")
     write(photos, [Caption("train0.png", "one", "train"), Caption("test0.png", "two", "test")])
     assert "train0.png (train) = test0.png (test)" in caplog.text
+
+
+def with_copies(folder, count):
+    """Different photos, each beside a copy of half its size."""
+    for number in range(count):
+        colours = np.random.default_rng(number).integers(0, 256, (5, 5, 3), np.uint8)
+        photo = Image.fromarray(colours).resize((160, 120), Image.BICUBIC)
+        photo.save(folder / f"{number}.png")
+        photo.resize((80, 60)).save(folder / f"{number}.jpg", quality=85)
+    return [Caption(f"{number}.{kind}", "A photo") for number in range(count) for kind in ("png", "jpg")]
+
+
+def splits_of(manifest):
+    return {entry.image: split for split in ("train", "val", "test") for entry in manifest.entries(split)}
+
+
+def test_resized_copies_share_a_split(photos, caplog):
+    splits = splits_of(write(photos, with_copies(photos, 20), sizes={"val": 4, "test": 4}))
+    assert all(splits[f"{number}.png"] == splits[f"{number}.jpg"] for number in range(20))
+    assert list(splits.values()).count("test") == 8 and not caplog.text
+
+
+def test_a_new_copy_follows_its_photo(photos):
+    rows = with_copies(photos, 20)
+    first = splits_of(write(photos, rows[::2], sizes={"val": 4, "test": 4}))
+    grown = splits_of(write(photos, rows, overwrite=True))
+    assert all(grown[f"{number}.jpg"] == grown[f"{number}.png"] == first[f"{number}.png"] for number in range(20))
+
+
+def test_copies_that_were_parted_before_stay_so_and_are_named(photos, caplog):
+    rows = with_copies(photos, 2)
+    parted = write(photos, [rows[0]._replace(split="test"), *rows[1:]])
+    assert "0.jpg (train) = 0.png (test)" in caplog.text
+    assert write(photos, rows) == parted
 
 
 def test_an_update_moves_no_photo_and_the_same_call_again_changes_nothing(photos):
