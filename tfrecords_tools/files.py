@@ -137,10 +137,13 @@ def write_text(path: Path, text: str, *, overwrite: bool = True) -> None:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """Makes `folder` and, if it is local, keeps other commands from writing to it. The lock dies with the process."""
+    """Makes `folder`, and keeps other commands from writing to it. A local lock dies with the process."""
     folder.mkdir(parents=True, exist_ok=True)
-    if not is_local(folder):  # gfile has no locks, and a marker file would outlive a crash
-        yield
+    if not is_local(folder):
+        from tfrecords_tools.lease import leased
+
+        with leased(folder):
+            yield
         return
     lock = filelock.FileLock(folder / LOCK_NAME)
     try:

@@ -73,7 +73,8 @@ class GFilePath(PurePosixPath):
 
     def unlink(self, missing_ok: bool = False) -> None:
         if not missing_ok or self.exists():
-            gfile.remove(self)
+            with self._os_errors():
+                gfile.remove(self)
 
     def rmtree(self) -> None:
         gfile.rmtree(self)

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import time
 
 import pytest
 import tensorflow as tf
@@ -9,6 +10,7 @@ import keras_vscap
 from keras_vscap.training.run_folder import RunFolder
 from tests.conftest import SMALL
 from tests.tfrecords_tools.test_writing import Encoder, captions
+from tfrecords_tools import lease
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import as_path, check_outputs, replacing, sole_writer, visible_entries, write_text
 from tfrecords_tools.sources import EncodedPhotos
@@ -51,6 +53,18 @@ def test_a_failed_write_leaves_the_old_file(ram):
         draft.write_text("new")
         raise KeyboardInterrupt
     assert (folder / "a.txt").read_text() == "old" and tf.io.gfile.listdir(ram) == ["a.txt"]
+
+
+def test_a_remote_folder_has_one_writer_while_it_lives(ram, monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL", 0.05)
+    monkeypatch.setattr(lease, "EXPIRY", 1)
+    (folder := as_path(ram)).mkdir()
+    (folder / f"{lease.MARK_PREFIX}killed-{time.time_ns() - 2 * 10**9}").write_bytes(b"")
+    with sole_writer(folder):
+        time.sleep(1.2)
+        with pytest.raises(InputError, match="Another command"), sole_writer(folder):
+            pass
+    assert not folder.iterdir()
 
 
 def test_photos_and_a_data_set_that_is_updated(pictures, ram, tmp_path):
