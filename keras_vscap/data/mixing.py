@@ -83,14 +83,28 @@ def leading(sources: Sequence[Source]) -> Source:
 
 
 def report_leaks(sources: Sequence[Source], leader: Source) -> None:
-    others = [source for source in _photos(sources) if source is not leader]
-    held_out = {entry.photo for entry in leader.entries("val")} if others and leader.manifest.count("val") else set()
-    for source in others:
-        if leaked := [entry.image for entry in source.entries("train") if entry.photo in held_out]:
-            logger.warning(
-                "%s trains on validation photos of %s, which flatters the scores: %s",
-                *(source.manifest.folder, leader.manifest.folder, some_of(leaked)),
-            )
+    """Names what the other sources train on, of that which the leader holds out."""
+    others = [source for source in sources if source is not leader]
+    for split, name in (("val", "validation"), ("test", "test")):
+        held_out = leader.entries(split) if others and leader.manifest.count(split) else []
+        photos = {entry.photo for entry in held_out}
+        references = {_letters(caption) for entry in held_out for caption in entry.captions}
+        for source in others if held_out else []:
+            training = source.entries("train")
+            if source.manifest.is_text:
+                kind, leaked = "references", [e.captions[0] for e in training if _letters(e.captions[0]) in references]
+            else:
+                kind, leaked = "photos", [entry.image for entry in training if entry.photo in photos]
+            if leaked:
+                logger.warning(
+                    "%s trains on %s %s of %s, which flatters the scores: %s",
+                    *(source.manifest.folder, name, kind, leader.manifest.folder, some_of(leaked, 3)),
+                )
+
+
+def _letters(sentence: str) -> str:
+    """The same for sentences that differ only in case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, sentence.casefold()))
 
 
 def plan_epoch(sources: Sequence[Source], batch_size: int, part: Part = WHOLE) -> list[Portion]:

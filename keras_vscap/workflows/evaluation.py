@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keras_vscap.metrics import Report, Scorer
+from keras_vscap.runtime import runtime_for
 from keras_vscap.runtime.base import PhotoCaptioner
 from keras_vscap.workflows.loading import Models, load_model
 from tfrecords_tools.errors import InputError
@@ -29,6 +30,8 @@ class SplitCaptions:
             raise InputError(f"The model trained on every photo of the {split} split. Score it on other photos.")
         if left_out := manifest.count(split) - len(entries):
             logger.warning("The model trained on %d of the %s split's photos, which are left out.", left_out, split)
+        if split != "train" and model.source and runtime_for(model.source):
+            logger.warning("An export does not record its training photos, so any in the %s split are scored.", split)
         captions = model.caption_split(manifest, split, **options)
         return cls(
             results={entry.image: captions[entry.image] for entry in entries},

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 import keras_vscap
+from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.errors import InputError
 
 
@@ -27,6 +28,20 @@ def test_trained_photos_are_left_out_and_counted(run, data, pictures, backbone, 
     _, out, messages = vscap("evaluate", run, mixed, "--json", "--no-meteor")
     assert json.loads(out)["Photos left out"] == 2 and "trained on 2" in messages
     assert len(keras_vscap.evaluate(run, data, "train", meteor=False).results) == 72
+
+
+def test_an_export_says_that_it_cannot_check(data, tmp_path, caplog):
+    class Export(PhotoCaptioner):
+        source = tmp_path / "model.tflite"
+
+        def caption(self, photos, **options):
+            return ["A ball"] * len(photos)
+
+    Export.source.write_bytes(b"\0\0\0\0TFL3")
+    keras_vscap.evaluate(Export(), data, "train", meteor=False)
+    assert not caplog.text
+    keras_vscap.evaluate(Export(), data, meteor=False)
+    assert "does not record its training photos" in caplog.text
 
 
 def test_a_split_of_only_trained_photos_is_an_error(run, pictures, backbone, tmp_path):

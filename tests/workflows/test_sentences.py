@@ -174,3 +174,8 @@ def test_a_large_sets_token_counts_are_exact_for_words_and_near_for_the_rest(tex
     monkeypatch.setattr("keras_vscap.data.dataset.SAMPLED_CAPTIONS", 48)
     sampled = data.token_counts()
     assert (sampled[words] == exact[words]).all() and sampled.sum() == pytest.approx(exact.sum(), rel=0.1)
+
+
+def test_held_out_references_among_the_sentences_are_named(text, data, caplog):
+    CaptionDataset([data, text])
+    assert "trains on test references" in caplog.text and "ball on" in caplog.text
