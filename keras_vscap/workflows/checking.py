@@ -25,7 +25,7 @@ class Checking:
         table = CaptionTable.open(self._path)
         rows = list(table.rows())
         self._table, self._rows = table, rows
-        self._done = {number for number, row in enumerate(rows) if row.is_checked}
+        self._done = {number for number, row in enumerate(rows) if row.image and row.is_checked}
         numbers = (number for number, row in enumerate(rows) if row.image)
         self._order = sorted(numbers, key=lambda number: (number not in self._done, rows[number].certainty))
         self.reading += 1

@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -247,8 +246,8 @@ def test_the_manuals_exiftool_commands(caption, number, suffix):
     add_photos("sub/d é.png", "unsure.jpg")
     caption(table="captions.csv")
     Path("captions.csv").write_bytes(Path("captions.csv").read_bytes().replace(b"old a", b'"\'=A ""dog"", <b>"'))
-    command = re.findall(r"^ +vscap .*\| exiftool .*$", (ROOT / "docs/checking.md").read_text(), re.MULTILINE)[number]
-    command = textwrap.dedent(command).replace("vscap", f"{sys.executable} -m keras_vscap.cli")
+    command = re.findall(r"^`(vscap .*\| exiftool .*)`$", (ROOT / "docs/checking.md").read_text(), re.MULTILINE)[number]
+    command = command.replace("vscap", f"{sys.executable} -m keras_vscap.cli")
     subprocess.run(command, shell=True, check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
 
     files = [f"photos/{name}{suffix}" for name in ("a.jpg", "sub/d é.png")]

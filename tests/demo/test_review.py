@@ -124,6 +124,13 @@ def test_it_starts_where_the_last_pass_ended(table):
     assert again.view(view["position"] - 1, step=-1)["keywords"] == "cat"
 
 
+def test_odd_confidences_and_rows_with_no_photo_upset_neither_order_nor_count(table):
+    table.write_text('image,caption,confidence\na.jpg,A,NaN\n \n,A note,\nc.png,C,50%\nb.tiff,B,"0,6"\n')
+    checking = Checking(table)
+    assert [checking.view(position)["caption"] for position in range(3)] == ["C", "B", "A"]
+    assert (checking.view()["done"], checking.view()["total"]) == (0, 3)
+
+
 @pytest.mark.parametrize(
     ("method", "path", "headers"),
     [

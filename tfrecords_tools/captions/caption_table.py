@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import math
 import os
 import re
 import shutil
@@ -63,6 +64,8 @@ class TableRow(NamedTuple):
             number = float(self.confidence.replace(",", ".").rstrip("% "))
         except ValueError:
             return 1.0
+        if math.isnan(number):  # which would spoil any sorting
+            return 1.0
         return number / 100 if "%" in self.confidence else number
 
     def _checksum(self) -> str:
@@ -113,7 +116,7 @@ class CaptionTable:
         reader = csv.reader(self._lines(), delimiter=self._separator, strict=True)
         try:
             for number, cells in enumerate(reader):
-                if number <= len(self._above) or not any(cells):
+                if number <= len(self._above) or not "".join(cells).strip():
                     continue
                 if any(cells[self._width :]):
                     raise csv.Error("more cells than columns")
@@ -143,7 +146,7 @@ class CaptionTable:
 
     def _cells(self, row: TableRow) -> list[str]:
         cells = list(row.cells) or [""] * len(self._header)
-        for place, text in zip(self._places, row, strict=False):
+        for place, text in zip(self._places, row[:-1], strict=True):
             cells[place] = f"'{text}" if _FORMULA.match(text) else text
         return cells
 
