@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, partial, reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -154,6 +154,11 @@ class CaptionDataset:
 
     def captions(self, split: str) -> list[str]:
         return [caption for entry in self._entries(split) for caption in entry.captions]
+
+    def seen_by(self, model: Any, split: str) -> set[str]:
+        """The held-out images that `model` has trained on, which no score may count."""
+        entries = self._entries(split) if split != "train" and self.count(split) else []
+        return {entry.image for entry in entries if model.has_seen(entry)}
 
     def training_photos(self) -> list[Entry]:
         """Without the sentences that have no photo."""

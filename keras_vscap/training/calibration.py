@@ -75,8 +75,10 @@ def calibrated(model: keras.Model, sets: Sequence[Source], validation_data: Sour
 
 def sample(model: keras.Model, data: Source, split: str) -> list[Batch]:
     """The features and captions of some of a split's photos."""
+    seen: set[str] = set()
     if isinstance(data, CaptionDataset):
         data = CaptionDataset.for_schema(data.manifest.folder, model.schema)
+        seen = data.seen_by(model, split)
         most = STORED_PHOTOS if split == "train" and not data.reads_photos else COSTLY_PHOTOS
         batches = _all_along(data, split, most)
     elif isinstance(data, tf.data.Dataset):
@@ -85,7 +87,10 @@ def sample(model: keras.Model, data: Source, split: str) -> list[Batch]:
         raise InputError("calibrate takes a CaptionDataset, or a tf.data.Dataset of (pixels, captions).")
     kept: list[Batch] = []
     for batch in map(model.with_features, batches):
-        if len(rows := np.flatnonzero(batch["captions"].row_lengths())):
+        is_wanted = batch["captions"].row_lengths().numpy() > 0
+        if seen:
+            is_wanted &= [image.decode() not in seen for image in batch["image"].numpy()]
+        if len(rows := np.flatnonzero(is_wanted)):
             kept.append({name: tf.gather(batch[name], rows) for name in ("regions", "mask", "captions")})
         if _count(kept) >= most:
             break

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import keras
@@ -40,13 +39,16 @@ class CaptionScores(keras.callbacks.Callback):
         super().__init__()
         self._data, self._split, self._options = data, split, {"beam": 1} | options
         self._references = data.references(split)
-
-    @cached_property
-    def _scorer(self) -> Scorer:
-        return Scorer(self._references)
+        self._scorer: Scorer | None = None
 
     def measure(self, model: keras.Model) -> dict[str, float]:
-        scores = self._scorer.score(model.caption_split(self._data.manifest, self._split, **self._options)).scores
+        seen = self._data.seen_by(model, self._split)
+        references = {image: texts for image, texts in self._references.items() if image not in seen}
+        if not references:
+            raise InputError(f"The model trained on every photo of the {self._split} split. Score it on other photos.")
+        self._scorer = self._scorer or Scorer(references)
+        captions = model.caption_split(self._data.manifest, self._split, **self._options)
+        scores = self._scorer.score({image: captions[image] for image in references}).scores
         kept = {name: scores[name] for name in ("CIDEr", "BLEU-4", "ROUGE-L")}
         return {f"{self._split}_{name}": score for name, score in kept.items() if score is not None}
 

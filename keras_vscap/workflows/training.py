@@ -191,7 +191,9 @@ def _chiefs_duties(
     model: Captioner, start: Start, config: TrainConfig, folder: RunFolder, history: list[Logs], margin: float
 ) -> list[keras.callbacks.Callback]:
     checkpoint = BestCheckpoint(folder, history, config.patience, margin)
-    scores = [CaptionScores(start.data)] if start.data.count("val") >= MIN_VALIDATION_IMAGES else []
+    if seen := len(start.data.seen_by(model, "val")):
+        logger.warning("The model has trained on %d of the validation photos, which are left out.", seen)
+    scores = [CaptionScores(start.data)] if start.data.count("val") - seen >= MIN_VALIDATION_IMAGES else []
     if not history and not scores:
         logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)
     elif not history and not start.is_new:  # so that it never ends worse than it began
