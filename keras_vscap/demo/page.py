@@ -12,7 +12,7 @@ from keras_vscap.decoding.options import DecodingOptions, split_at_commas
 from keras_vscap.demo import viewer
 from keras_vscap.explaining.editing import MAX_STRENGTH, STRENGTH, Edits
 from keras_vscap.explaining.explainer import Explainer
-from keras_vscap.models.captioner import Captioner
+from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.errors import InputError
 
 MAX_MEGABYTES = 200
@@ -27,9 +27,9 @@ class Upload(NamedTuple):
 class Page:
     """`uploads` is Gradio's folder. `options` are `DecodingOptions`, whose style and steering the page starts with."""
 
-    def __init__(self, model: Captioner, uploads: str, options: dict[str, object]) -> None:
+    def __init__(self, model: PhotoCaptioner, uploads: str, options: dict[str, object]) -> None:
         self.model, self.uploads, self.options = model, Path(uploads).resolve(), options
-        styles = [("any", ""), *((name, name.casefold()) for name in model.schema.styles)]
+        styles = [("any", ""), *((name, name.casefold()) for name in model.styles)]
         # With custom values, Enter takes the word as typed, not the first one that contains it.
         word_box = partial(gr.Dropdown, model.attribute_words, value=[], multiselect=True, allow_custom_value=True)
         # A box of one line would turn a pasted list's line breaks into spaces, and so the list into one phrase.

@@ -40,7 +40,7 @@ def serve_demo(
         from keras_vscap.explaining.explainer import Explainer
 
         # Shows a wrong option or a missing backbone now, and spares the first photo the warm-up.
-        explainer = Explainer(load_model(model, backbone=backbone), Image.new("RGB", (8, 8)))
+        explainer = Explainer(load_model(model, backbone=backbone, precision="auto"), Image.new("RGB", (8, 8)))
         explainer.explain(None, **options)
         blocks = page.Page(explainer.model, uploads, options).blocks
         try:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,8 +62,8 @@ class OwnNames:
         examples = tuple(tuple(photos_under(each)) for each in folders)
         if empty := [each for each, photos in zip(folders, examples, strict=True) if not photos]:
             raise InputError(f"There are no photos in {some_of(empty)}. Put examples there, or remove the folder.")
-        files = [(photo.absolute(), photo.stat()) for photos in examples for photo in photos]
-        digest = _digest(f"{photo} {status.st_size} {status.st_mtime_ns}" for photo, status in files)
+        files = [photo for photos in examples for photo in photos]
+        digest = _digest(f"{photo.relative_to(folder)} {zlib.crc32(photo.read_bytes())}" for photo in files)
         return cls(digest, tuple(_tidy(each.name) for each in folders), examples)
 
 

@@ -25,13 +25,10 @@ SAVING_SHARE = 0.05  # of the time, since saving rewrites the whole file
 def setup_id(models: Sequence[PathLike] | None, precision: str, options: Mapping[str, object]) -> str:
     """Stands for a model with its options. It follows what their files hold, and not where they are."""
     paths = [model_file.locate(model) for model in models or [model_file.SHIPPED["default"]]]
-    others = dict(options)
-    if names := others.pop("names", None):
-        paths.append(Path(str(names)))
-    digest = hashlib.sha256(repr((precision, sorted(others.items()))).encode())
+    digest = hashlib.sha256(repr((precision, sorted(options.items()))).encode())
     for path in paths:
         for file in files_under(path) if path.is_dir() else [path]:
-            digest.update(os.fsencode(file.relative_to(path)))  # a sub-folder of examples is a name
+            digest.update(os.fsencode(file.relative_to(path)))
             with file.open("rb") as stream:
                 while block := stream.read(2**20):
                     digest.update(block)
