@@ -86,7 +86,7 @@ LEFT_OUT = """animal beast creature fauna organism vertebrate invertebrate mamma
     plant flora vegetation herb crop weed angiosperm perennial annual evergreen photograph photo picture image snapshot
     weapon arm slum ghetto shanty hovel brothel prosthesis straitjacket condom dildo vibrator toupee corpse cadaver
     pup organ caudate publication art emblem reception lunch dinner breakfast commuter pachyderm drinkable
-    wigwam negligee lingerie g-string thong"""
+    nipple wigwam negligee lingerie g-string thong"""
 
 
 def listed(text):

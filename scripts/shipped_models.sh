@@ -7,19 +7,19 @@ set -eu
 captions=$1 photos=$2 sentences=$3 score=("${@:4}") out=${OUT:-saved_models}
 
 make_model() {
-    local name=$1 backbone=$2 sentence_weight=$3 runs=runs/shipped
+    local name=$1 backbone=$2 sentence_weight=$3 grounding=$4 runs=runs/shipped
     local data=("data/shipped-$backbone" "data/shipped-$backbone-text")
     vscap prepare "$captions" --images "$photos" --out "${data[0]}" --backbone "$backbone"
     vscap prepare "$sentences" --text-only --out "${data[1]}" --backbone "$backbone"
     vscap train "${data[@]}" --weights 1 "$sentence_weight" --out "$runs/$name-xe" --epochs 5 \
-        --set styles=true batch_size=96 ${XE-}
+        --set styles=true everyday_names=true grounding_weight=$grounding batch_size=96 ${XE-}
     vscap train "${data[@]}" --weights 1 0.25 --out "$runs/$name" --init "$runs/$name-xe" --objective scst --epochs 3 \
-        --set object_weight=0.7 samples=5 ${SCST-}
+        --set object_weight=0.7 stock_weight=0.3 samples=5 ${SCST-}
     cp "$runs/$name/model.keras" "$out/$name.keras"
 }
 
-make_model default siglip2-base 1
-make_model mobile dinov2-small 0.6
+make_model default siglip2-base 1 0.05
+make_model mobile dinov2-small 0.6 0
 vscap export "$out/mobile.keras" --format tflite --quantize int8 --out runs/shipped/mobile.tflite --overwrite
 
 vscap evaluate "$out/default.keras" data/shipped-siglip2-base --intervals --diversity "${score[@]}"

@@ -35,6 +35,7 @@ class Decoder(Protocol):
     """A stack of cells. No cell reads one above it, so with known words each can run a whole caption ahead."""
 
     schema: Schema
+    settings: Any
     cells: Sequence[SplitCell]
     hinted_columns: np.ndarray | None = None  # by token, its attribute from 1 on, if `context` reads `hints` about them
 

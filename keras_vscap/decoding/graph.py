@@ -10,7 +10,7 @@ from keras_vscap.decoding.beam import Hypotheses, beam_search
 from keras_vscap.decoding.contract import Context, Decoder, Features, notes_by_token
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.keywords import keywords
-from keras_vscap.decoding.naming import choose_name
+from keras_vscap.decoding.naming import choose_name, without_padding
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.request import Request
 from keras_vscap.decoding.rules import NEVER, Rules
@@ -52,12 +52,21 @@ def caption_graph(
     name = choose_name(decoder, detected, request) if decoder.schema.names else None
     if name is not None:
         name = name._replace(slot=_unless_edited(name.slot, decoder.schema, request))
-    context = decoder.context(edited(detected, request) | ({} if name is None else {"name_slot": name.slot}))
+    context = decoder.context(
+        edited(detected, request) | ({} if name is None else {"name_slot": name.slot, "name_columns": name.columns})
+    )
     styles = tf.fill([context.images], request["style"])
     if options.sample:
         found = _sample(decoder, context, styles, rules, options, seed)
     else:
         found = beam_search(decoder, context, styles, rules, options, notes=notes)
+
+    if name is not None and not options.sample:
+        best = tf.where(
+            request["may_shorten"] > 0, without_padding(decoder, detected, found.tokens[:, 0]), found.tokens[:, 0]
+        )
+        best = tf.expand_dims(best, 1)
+        found = found._replace(tokens=tf.concat([best, found.tokens[:, 1:]], axis=1) if options.n_best > 1 else best)
 
     rows = tf.reshape(found.tokens, [-1, rules.steps])
     confidence = decoder.confidence(detected, found.tokens)  # so that an edit cannot vouch for its own word

@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_vscap.data.language import Language
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.text.names import MAX_NAME_BYTES, Name, as_letters, regular_plural, slot_of
+from keras_vscap.text.names import MAX_NAME_BYTES, Name, as_letters, regular_plural, slot_of, word_columns
 from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.errors import InputError
 
@@ -72,6 +72,7 @@ def _own_tables(language: Language, options: DecodingOptions, encode_photo: Enco
         "own_allowed": allowed,
         "own_letters": as_letters([form for name in names for form in (name.text, name.plural)], MAX_NAME_BYTES),
         "own_slots": np.array([slot_of(name.role, name.number) for name in names], np.int32),
+        "own_columns": word_columns(names, language.attributes),
         "own_takes_an": np.array([name.takes_an for name in names], np.int32),
     }
 

@@ -12,7 +12,9 @@ import tensorflow as tf
 
 from keras_vscap.decoding.contract import Decoder, Features
 from keras_vscap.decoding.request import Request
-from keras_vscap.text.names import MAX_NAME_BYTES, NUMBERS, ROLES, UNSAID, Name, as_letters, slot_of
+from keras_vscap.text import END, FIRST_WORD, NAME, PLURAL
+from keras_vscap.text.attributes import is_content_word
+from keras_vscap.text.names import MAX_NAME_BYTES, NUMBERS, ROLES, UNSAID, as_letters, slot_of, word_columns
 
 # An own name's role is told by the attributes, where there are no everyday names' vectors to tell it.
 TELLING_ROLES = ("animal", "bird", "food", "vehicle")
@@ -24,6 +26,7 @@ class Chosen(NamedTuple):
     slot: tf.Tensor  # its role and number, from `slot_of`. It is 0 where the caption gets no name.
     letters: tf.Tensor  # [images, 2, bytes]: the singular and the plural
     takes_an: tf.Tensor  # 1 or 0
+    columns: tf.Tensor  # [images, 3]: its words' attributes, from `word_columns`
     confidence: tf.Tensor
     keywords: tf.Tensor  # [images, 2, bytes]: the name and its kind, or zeros where they are not sure
 
@@ -83,40 +86,62 @@ def _everyday_name(decoder: Decoder, features: Features, found: _Recognized, req
     allowed = request.get("allowed_names", np.ones(len(names), np.float32))
     may_be_said = (slots > 0) & (tf.gather(allowed, found.name) > 0)
 
-    # A name is of use where it is likely, and the photo is not one that the decoder can describe in its own words.
-    familiarity = decoder.familiarity(features)
-    is_likely = found.name_chance >= constants.least_name_chance + constants.familiar_name_chance * familiarity[:, 0]
-    is_detected = _detected(decoder, features["attributes"], found.name) >= constants.detected_name_chance
-    is_tuned_on = tf.reduce_sum(familiarity[:, 1:], axis=1) > 0.5 if familiarity.shape[1] > 1 else tf.constant(False)
-    is_said = may_be_said & is_likely & (found.cosine >= constants.least_name_cosine) & ~is_detected & ~is_tuned_on
+    columns = tf.gather(word_columns(names, decoder.schema.attributes), found.name)
+    attributes = features["attributes"]
+    usefulness = (
+        constants.name_chance_weight * found.name_chance
+        + constants.name_cosine_weight * found.cosine
+        + constants.name_detected_weight * _detected(attributes, columns)
+        + constants.name_at_home_weight * decoder.name_detector.at_home(attributes)
+        + constants.name_bias
+    )
+    # On pictures like those that it was fine-tuned on, a model has its user's own words.
+    is_tuned_on = tf.reduce_sum(tf.pad(decoder.familiarity(features), [[0, 0], [0, 1]])[:, 1:], axis=1) > 0.5
+    may_be_said &= ~is_tuned_on
 
-    logit = constants.name_chance_slope * found.kind_chance + constants.name_cosine_slope * found.cosine
-    confidence = tf.sigmoid(logit + constants.name_confidence_bias)
+    logit = constants.right_name_weight * found.name_chance + constants.right_kind_weight * found.kind_chance
+    confidence = tf.sigmoid(logit + constants.right_name_bias)
     table = as_letters([form for name in names for form in (name.text, name.plural)])
-    is_sure = may_be_said & (confidence >= constants.least_keyword_chance) & ~is_tuned_on
+    is_sure = may_be_said & (confidence >= constants.least_keyword_name_chance)
     has_kind = is_sure & (found.kind != found.name) & (tf.gather(allowed, found.kind) > 0)
     keywords = _letters(table, 2 * tf.stack([found.name, found.kind], axis=1))
     return Chosen(
-        slot=tf.where(is_said, slots, 0),
+        slot=tf.where(may_be_said & (usefulness > 0), slots, 0),
         letters=_letters(table, 2 * found.name[:, None] + [0, 1]),
         takes_an=tf.gather(np.array([name.takes_an for name in names], np.int32), found.name),
+        columns=columns,
         confidence=confidence,
         keywords=keywords * tf.cast(tf.stack([is_sure, has_kind], axis=1), tf.int32)[:, :, None],
     )
 
 
-def _detected(decoder: Decoder, attributes: tf.Tensor, name: tf.Tensor) -> tf.Tensor:
-    """The attribute detector's chance for a name's words. It is 0 unless it knows the first and the last."""
-    columns = {word: column for column, word in enumerate(decoder.schema.attributes, 1)}
-
-    def columns_of(name: Name) -> list[int]:
-        first, *_, last = f"{name.text} {name.text}".lower().split()
-        return [columns.get(first, 0), columns.get(last, 0), columns.get(name.plural.lower().split()[-1], 0)]
-
-    table = np.array(list(map(columns_of, decoder.schema.names)), np.int32)
-    rows = tf.range(keras.ops.shape(attributes)[0])[:, None] * (1 + len(columns))
-    chances = tf.gather(tf.reshape(tf.pad(attributes, [[0, 0], [1, 0]]), [-1]), rows + tf.gather(table, name))
+def _detected(attributes: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """The attribute detector's chance for a name. It is 0 unless it knows the first word and the last."""
+    chances = _chances_at(attributes, columns)
     return tf.minimum(chances[:, 0], tf.maximum(chances[:, 1], chances[:, 2]))
+
+
+def _chances_at(attributes: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """`columns` [images, n] count from 1, and 0 gives a chance of 0."""
+    rows = tf.expand_dims(tf.range(keras.ops.shape(attributes)[0]), 1) * (1 + attributes.shape[1])
+    return tf.gather(tf.reshape(tf.pad(attributes, [[0, 0], [1, 0]]), [-1]), rows + columns)
+
+
+def without_padding(decoder: Decoder, features: Features, tokens: tf.Tensor) -> tf.Tensor:
+    """Ends a caption [images, steps] at its name, unless the detector backs every word that follows.
+
+    A decoder writes captions of the length that it learnt. Of a lone violin it then has too much to say.
+    """
+    schema, is_name = decoder.schema, tf.cast(tokens == NAME, tf.int32)
+    is_content = [is_content_word(token.key) for token in schema.vocabulary.tokens]
+    chances = _chances_at(features["attributes"], tf.gather(schema.vocabulary.places_among(schema.attributes), tokens))
+    is_unbacked = tf.gather(np.array([0] * FIRST_WORD + is_content, np.int32), tokens)
+    is_unbacked *= tf.cast(chances < schema.constants.least_chance_after_name, tf.int32)
+
+    is_later = (tf.cumsum(is_name, axis=1) - is_name) * tf.cast(tokens != PLURAL, tf.int32)
+    ending = END * tf.cast(tf.cumsum(is_later, axis=1) == 1, tf.int32)
+    is_cut = tf.reduce_max(is_later * is_unbacked, axis=1, keepdims=True)
+    return tf.where(is_cut * is_later > 0, ending, tokens)
 
 
 def _own_name(decoder: Decoder, features: Features, recognized: _Recognized | None, request: Request) -> Chosen:
@@ -144,6 +169,7 @@ def _own_name(decoder: Decoder, features: Features, recognized: _Recognized | No
         slot=tf.where(fits, slot, 0),
         letters=letters,
         takes_an=tf.gather(request["own_takes_an"], best),
+        columns=tf.gather(request["own_columns"], best),
         confidence=tf.reduce_max(tf.nn.softmax(tf.pad(logits, [[0, 0], [0, 1]])), axis=1),  # against none, too
         keywords=letters * np.array([[1], [0]], np.int32),
     )
@@ -169,7 +195,7 @@ def _own_slot(by_last_word: tf.Tensor, role_shown: tf.Tensor) -> tf.Tensor:
 
 def _no_name(images: tf.Tensor | int) -> Chosen:
     none, letters = tf.zeros([images], tf.int32), tf.zeros([images, 2, MAX_NAME_BYTES], tf.int32)
-    return Chosen(none, letters, none, tf.zeros([images]), letters)
+    return Chosen(none, letters, none, tf.zeros([images, 3], tf.int32), tf.zeros([images]), letters)
 
 
 def _letters(table: np.ndarray | tf.Tensor, rows: tf.Tensor) -> tf.Tensor:

@@ -35,6 +35,9 @@ def make_request(
         if value or every_rule:
             request[name] = np.array(value, np.int32)
 
+    if language.names:  # a caption that was asked to have some words, or so many, is left whole
+        request["may_shorten"] = np.array(not (options.include or options.style or options.min_length > 1), np.int32)
+
     steps = most_words + vocabulary.spare_tokens + 1  # with the end token
     if options.steers or every_rule:
         from keras_vscap.decoding.steering_tables import steering_tables  # its patterns take a while to compile

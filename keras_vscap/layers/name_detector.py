@@ -18,14 +18,22 @@ class NameDetector(keras.Layer):
         super().__init__(**kwargs | {"dtype": "float32"})
         self.vectors = self.add_weight((name_count, feature_size), "zeros", trainable=False, name="vectors")
         self.bias = self.add_weight((name_count,), "zeros", trainable=False, name="bias")
+        self.usual_sureness = self.add_weight((), "zeros", trainable=False, name="usual_sureness")
         self.built = True
 
     def call(self, whole: tf.Tensor) -> tf.Tensor:
         """From vectors of unit length to each name's cosine: [images, names]."""
         return tf.matmul(whole, self.vectors.value, transpose_b=True)
 
-    def adapt(self, vectors: np.ndarray, commonness: np.ndarray, photos: np.ndarray, scale: float) -> None:
-        """`photos` are whole-photo vectors. `scale` turns a cosine into a logit."""
+    def at_home(self, attributes: tf.Tensor) -> tf.Tensor:
+        """How much surer than usual the attribute detector is. Of a thing that it never learnt, it is sure of little."""
+        return _sureness(attributes) - self.usual_sureness.value
+
+    def adapt(
+        self, vectors: np.ndarray, commonness: np.ndarray, photos: np.ndarray, attributes: np.ndarray, scale: float
+    ) -> None:
+        """`photos` are some training photos' whole-photo vectors. `scale` turns a cosine into a logit."""
+        self.usual_sureness.assign(tf.reduce_mean(_sureness(attributes)))
         steps, sizes = _quantized(vectors)
         self.vectors.assign(steps * sizes)
         mean_photo = (photos / np.linalg.norm(photos, axis=1, keepdims=True)).mean(axis=0)
@@ -33,11 +41,17 @@ class NameDetector(keras.Layer):
 
     def save_own_variables(self, store: MutableMapping[str, np.ndarray]) -> None:
         store["steps"], store["step_sizes"] = _quantized(self.vectors.numpy())
-        store["bias"] = self.bias.numpy()
+        store["bias"], store["usual_sureness"] = self.bias.numpy(), self.usual_sureness.numpy()
 
     def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
         self.vectors.assign(np.asarray(store["steps"]) * np.asarray(store["step_sizes"]))
         self.bias.assign(store["bias"])
+        self.usual_sureness.assign(np.asarray(store["usual_sureness"]))
+
+
+def _sureness(attributes: tf.Tensor) -> tf.Tensor:
+    """The mean chance of each image's five likeliest attributes."""
+    return tf.reduce_mean(tf.math.top_k(attributes, min(5, attributes.shape[1])).values, axis=1)
 
 
 def _quantized(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,7 @@ class Ensemble(FeatureCaptioner):
 
     hinted_columns: np.ndarray | None = None
     attribute_count = 0
-    detector = name_detector = None
+    settings = detector = name_detector = None
 
     def __init__(self, members: Sequence[object], names: Sequence[object]) -> None:
         self._members = list(map(_member, members, names))

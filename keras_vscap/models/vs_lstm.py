@@ -48,6 +48,8 @@ class AttentionSettings(WordByWordSettings):
 @dataclass(frozen=True)
 class VSLSTMSettings(AttentionSettings):
     semantic_cell: bool = True
+    # In SCST: the weight of a loss that draws the attention to where the detector sees each word.
+    grounding_weight: float = added(0.0, before=0.0, bounds=(0, 10))
     styles: bool = False  # learn the captions' styles, and write the one that is asked for
 
     @property
@@ -109,11 +111,12 @@ class AttentionCaptioner(WordByWordCaptioner):
         super().adapt(data, bfloat16)
         if self.name_detector is not None:
             names = self.schema.names
-            batches = self.encoded(data.features("train")).take(HUB_BATCHES)
+            batches = list(self.encoded(data.features("train")).take(HUB_BATCHES))
             self.name_detector.adapt(
                 vectors=text_vectors([name.text for name in names]),
                 commonness=np.array([name.commonness for name in names]),
                 photos=np.concatenate([batch["regions"][:, 0] for batch in batches]),
+                attributes=np.concatenate(list(map(self.attributes, batches))),
                 scale=self.schema.constants.name_scale,
             )
 
@@ -175,7 +178,7 @@ class AttentionCaptioner(WordByWordCaptioner):
         for level, to_first_state in enumerate(self.to_first_states):
             states[level] = self.cells[level].start(to_first_state(mean))
         if self.settings.attribute_gate:
-            by_token = self._evidence_by_token(attributes, mask, slot)
+            by_token = self._evidence_by_token(attributes, mask, slot, features.get("name_columns"))
             memories, states = [*memories, {}], [*states, (tf.cast(by_token, self.compute_dtype),)]
         return Context(memories, states, keras.ops.shape(mask)[0])
 
@@ -186,7 +189,9 @@ class AttentionCaptioner(WordByWordCaptioner):
         vectors = tf.cast(self.look_up(self.slot_vectors, rows), tf.float32)
         return tf.reduce_sum(vectors, axis=1) * tf.cast(slot > 0, tf.float32)[:, None]
 
-    def _evidence_by_token(self, attributes: tf.Tensor, mask: tf.Tensor, slot: tf.Tensor) -> tf.Tensor:
+    def _evidence_by_token(
+        self, attributes: tf.Tensor, mask: tf.Tensor, slot: tf.Tensor, name_columns: tf.Tensor | None
+    ) -> tf.Tensor:
         """To the gate, a name is one more attribute: certain where there is one, and else ruled out."""
         schema, columns = self.schema, self._gate_columns
         found = evidence(attributes, self.detector.usual(mask), schema.constants)
@@ -194,6 +199,10 @@ class AttentionCaptioner(WordByWordCaptioner):
             return tf.gather(tf.pad(found, [[0, 0], [1, 0]]), columns, axis=1)
         is_replaced = (tf.gather(schema.attributes_replaced, slot) > 0) & (attributes < 1)
         found = tf.where(is_replaced, tf.minimum(found, 0.0), found)
+        if name_columns is not None:  # or it would write "a brown brown bear"
+            is_in_name = tf.expand_dims(name_columns, 2) == tf.range(1, 1 + self.attribute_count)
+            is_in_name = tf.reduce_max(tf.cast(is_in_name, tf.int32), axis=1) * slot[:, None] > 0
+            found = tf.where(is_in_name & (attributes < 1), schema.constants.ruled_out, found)
         of_name = tf.where(slot > 0, schema.constants.certain, schema.constants.ruled_out)[:, None]
         columns = np.where(np.arange(len(columns)) == NAME, 1 + self.attribute_count, columns).astype(np.int32)
         return tf.gather(tf.concat([tf.pad(found, [[0, 0], [1, 0]]), of_name], axis=1), columns, axis=1)

@@ -44,6 +44,15 @@ def slot_of(role: str, number: str) -> int:
     return 0 if role == UNSAID else 1 + len(NUMBERS) * ROLES.index(role) + NUMBERS.index(number)
 
 
+def word_columns(names: Sequence[Name], attributes: Sequence[str]) -> np.ndarray:
+    """[names, 3]: the attributes that are a name's first word, its last, and its plural's last. They count from 1."""
+    columns = {word: column for column, word in enumerate(attributes, 1)}
+    words = [
+        (name.text.partition(" ")[0], name.text.rpartition(" ")[2], name.plural.rpartition(" ")[2]) for name in names
+    ]
+    return np.array([[columns.get(word.lower(), 0) for word in three] for three in words], np.int32)
+
+
 def as_letters(texts: Sequence[str], width: int = 0) -> np.ndarray:
     """uint8 [texts, bytes], padded with zeros. With no `width`, it is that of the longest."""
     rows = np.array([text.encode() for text in texts], f"S{width or ''}")

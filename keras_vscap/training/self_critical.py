@@ -18,6 +18,7 @@ from keras_vscap.metrics.rewards import ENOUGH_REFERENCES, Reward, RewardFn
 from keras_vscap.text import END, FIRST_WORD, PAD
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.training import SAMPLES
+from keras_vscap.training.grounding import grounding_losses
 from keras_vscap.training.objectives import CrossEntropy, Mean, StepInfo, cross_entropy, references, weighted_mean
 from keras_vscap.training.perturbation import perturbing_sampler
 from keras_vscap.utils.storing import Storable
@@ -99,7 +100,10 @@ class SelfCritical(Storable):
         advantages, is_swapped = forced.pack(rewards - baselines), forced.pack(fed != drawn)
         if self.gamma is not None and self.swapped == "skipped":
             advantages = tf.where(is_swapped, 0.0, advantages)
-        loss = weighted_mean(advantages * nll, forced, batch)
+        losses = advantages * nll
+        if weight := getattr(decoder.settings, "grounding_weight", 0):
+            losses += weight * grounding_losses(decoder, batch, forced)
+        loss = weighted_mean(losses, forced, batch)
         is_labelled = bool(decoder.schema.styles or decoder.schema.tags or decoder.schema.names)
         xe_weight = LABELLED_XE_WEIGHT * is_labelled if self.xe_weight is None else self.xe_weight
         if xe_weight:

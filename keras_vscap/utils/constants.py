@@ -43,13 +43,18 @@ class Constants(Settings):
     name_slot_gain: float = 3.0  # so that the few steps with a rare slot are enough to learn its vector
     name_scale: float = 112.0  # from a cosine to a logit, as SigLIP 2 learnt it
     least_exact_chance: float = 0.3  # below this, a name's kind is said in its place
-    least_name_chance: float = 0.1
-    familiar_name_chance: float = 0.5  # so much more is needed on a picture like those that the decoder learnt from
-    detected_name_chance: float = 0.3  # from this on, the attribute detector sees the name, and the decoder can say it
-    least_name_cosine: float = 0.05
-    name_chance_slope: float = 3.0  # these three give a named caption's confidence
-    name_cosine_slope: float = 30.0
-    name_confidence_bias: float = -4.0
+    # A caption gets the name where these give a sum above 0. It is a logistic regression on validation photos.
+    name_chance_weight: float = 4.9
+    name_cosine_weight: float = 20.0
+    name_detected_weight: float = -4.7  # the attribute detector sees the name itself, so the decoder can say it
+    name_at_home_weight: float = -11.9  # it is sure of many attributes, so the decoder has words for this photo
+    name_bias: float = -5.7
+    # Likewise for the chance that the name is right.
+    right_name_weight: float = 3.0
+    right_kind_weight: float = 1.7
+    right_name_bias: float = -1.3
+    least_keyword_name_chance: float = 0.7
+    least_chance_after_name: float = 0.05  # a caption ends at its name, if a later word's attribute is less likely
 
     # A user's own names
     own_name_lead: float = 0.01  # the cosine by which a listed name may trail the nearest everyday one

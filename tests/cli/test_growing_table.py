@@ -14,6 +14,7 @@ from PIL import Image
 
 import keras_vscap
 from keras_vscap.decoding.options import Candidate
+from keras_vscap.text.own_names import OwnNames
 from keras_vscap.workflows import loading
 from keras_vscap.workflows.growing_table import setup_id
 from tfrecords_tools.captions import read_captions
@@ -103,7 +104,7 @@ def test_other_options_write_rows_again(caption):
 
 def test_names_count_by_what_their_files_hold(caption):
     def current(names):
-        return setup_id(["model.tflite"], "auto", {"names": names})
+        return setup_id(["model.tflite"], "auto", {"names": OwnNames.of(names)})
 
     Path("names.txt").write_text("Rex")
     before = current("names.txt")

@@ -50,7 +50,9 @@ def model():
     model.detector.normalize.scale.assign(np.ones((2, 6)))
     model.detector.evidence.bias.assign([-9.0])
     model.detector.whole.set_weights([18 * AXES[3, :, None], np.array([-9.0])])  # it sees a dog for itself
-    model.name_detector.adapt(VECTORS / np.linalg.norm(VECTORS, axis=1, keepdims=True), np.zeros(8), AXES * 0 + 1, 0)
+    model.name_detector.adapt(
+        VECTORS / np.linalg.norm(VECTORS, axis=1, keepdims=True), np.zeros(8), AXES + 1, np.full((1, 1), 0.5), 0
+    )
     model.to_words.bias.assign(np.select([np.arange(9) == END, np.arange(9) == PLURAL], [2.0, -9.0], 0))
     return model
 
