@@ -55,7 +55,7 @@ def test_new_defaults_do_not_reach_a_stored_model(second, tmp_path):
     model, batch, _ = second
     config = model.get_config()
     assert config["schema"]["constants"].keys() == set(Constants.field_names()) and config["schema"]["attributes"]
-    config["schema"]["constants"] |= {"attribute_gain": 0.0}
+    config["schema"]["constants"] |= {"whole_photo_share": 5.0}
     other = type(model).from_config(config)
     other.set_weights(model.get_weights())
     other.save_for_use(tmp_path / "other.keras")

@@ -34,9 +34,9 @@ class Schema:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
-        labels = {name: tuple(config[name]) for name in LISTS}
+        labels: dict[str, Any] = {name: tuple(config[name]) for name in LISTS}
         encoder = EncoderDescription.from_config(config["encoder"]).with_tuning("")  # that comes with the weights
-        stored = {"names": parse_names(config["names"]), "constants": Constants(**config["constants"])}
+        stored: dict[str, Any] = {"names": parse_names(config["names"]), "constants": Constants(**config["constants"])}
         return cls(encoder, Vocabulary.from_config(config["vocabulary"]), **stored, **labels)
 
     def get_config(self) -> dict[str, Any]:

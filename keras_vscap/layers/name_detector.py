@@ -26,7 +26,7 @@ class NameDetector(keras.Layer):
         return tf.matmul(whole, self.vectors.value, transpose_b=True)
 
     def at_home(self, attributes: tf.Tensor) -> tf.Tensor:
-        """How much surer than usual the attribute detector is. Of a thing that it never learnt, it is sure of little."""
+        """How much surer than usual the attribute detector is. It is sure of little in a thing it never learnt."""
         return _sureness(attributes) - self.usual_sureness.value
 
     def adapt(

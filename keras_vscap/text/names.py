@@ -18,7 +18,7 @@ SLOTS = 1 + len(ROLES) * len(NUMBERS)
 MAX_NAME_BYTES = 128
 
 _VOWEL_SOUND = re.compile(
-    r"(?i:(?!uni[^mn]|u[bkrst][aeiou]|eu|ewe|one\b|oui)[aeiou]|hour|heir|hono|x-)|[FHLMNRSX][A-Z\d]{1,2}\b|8|1[18]\b"
+    r"(?!U[A-Z])(?i:(?!uni[^mn]|u[bkrst][aeiou]|eu|ewe|one\b|oui)[aeiou]|hour|heir|hono|x-)|[FHLMNRSX][A-Z\d]{1,2}\b|8|1[18]\b"
 )
 
 

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from keras_vscap.text.names import MAX_NAME_BYTES
 from tfrecords_tools.captions.names import photos_under
@@ -38,7 +38,7 @@ class OwnNames:
             return (
                 cls._from_folder(Path(given)) if Path(given).is_dir() else cls._listing(_read_list(Path(given)), given)
             )
-        texts = list(given) if isinstance(given, Iterable) else [given]
+        texts: list[Any] = list(given) if isinstance(given, Iterable) else [given]
         if all(isinstance(text, str) for text in texts):
             return cls._listing(texts, "The list")
         raise InputError(f"names takes a file, a folder or a list of strings, not {given!r}.")

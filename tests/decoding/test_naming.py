@@ -18,6 +18,7 @@ from keras_vscap.text import END, NAME, PLURAL
 from keras_vscap.text.names import UNSAID, Name, article, everyday_names
 from keras_vscap.text.tokens import NAME_TOKENS, Token
 from keras_vscap.text.vocabulary import Vocabulary
+from keras_vscap.utils.constants import Constants
 from keras_vscap.utils.interpreters import Interpreters
 from keras_vscap.vision import name_vectors
 from keras_vscap.vision.weights import HUB_MODELS
@@ -41,10 +42,15 @@ A, AN, DOG = range(PLURAL + 1, PLURAL + 4)
 
 @pytest.fixture(scope="module")
 def model():
+    """Its cosines reach 1, and SigLIP's about 0.2, so they are given less weight."""
     toy = toy_schema()
     grid = {"kind": "grid", "side": 1}
     encoder = replace(toy.encoder, backbone="toy", checksum=HUB_MODELS["siglip2-base"].checksum, regions=grid)
-    model = toy_model(schema=replace(toy, vocabulary=VOCABULARY, names=NAMES, encoder=encoder))
+    model = toy_model(
+        schema=replace(
+            toy, vocabulary=VOCABULARY, names=NAMES, encoder=encoder, constants=Constants(name_cosine_weight=2.0)
+        )
+    )
     for weight in model.weights:
         weight.assign(np.zeros(weight.shape))
     model.detector.normalize.scale.assign(np.ones((2, 6)))
