@@ -24,6 +24,7 @@ nav:
       - docs/clusters.md
   - Using a model:
       - docs/captioning.md
+      - docs/names.md
       - docs/checking.md
       - docs/confidence.md
       - docs/steering.md

@@ -78,8 +78,10 @@ def _articles(by_id: Sequence[Token]) -> np.ndarray:
     """By 2 × id + whether the next word takes "an": the token to write. Only "a" and "an" change."""
     ids = {token.text: number for number, token in enumerate(by_id)}
     table = np.repeat(np.arange(len(by_id), dtype=np.int32)[:, None], 2, axis=1)
-    if " a" in ids and " an" in ids:
-        table[[ids[" a"], ids[" an"]]] = ids[" a"], ids[" an"]
+    for pair in ((" a", " an"), (" A", " An")):
+        if all(text in ids for text in pair):
+            both = [ids[text] for text in pair]
+            table[both] = both
     return table.ravel()
 
 

@@ -109,6 +109,11 @@ def test_a_swap_changes_its_own_word_and_moves_the_attention(vscap, data, pictur
     found = json.loads(vscap(*command, "--json")[1])
     assert found["edits"] == {"coal": 1, "snow": 0}
     assert (found["unedited"]["caption"], found["caption"]) == ("A red ball on snow", "A red ball on coal")
+
+    # The ground fills every cell, so it is a swap of the ball that gives the attention somewhere else to go.
+    found = json.loads(
+        vscap(*command[:-1], "red=blue", "--prefix", "A red ball on snow", "--max-length", 5, "--json")[1]
+    )
     # Every step of both was fed the same words, so only the attributes can have moved the attention.
     before, after = (np.array([word["attention"] for word in each["words"]]) for each in (found["unedited"], found))
     moved = np.abs(after - before).sum(axis=1)

@@ -9,7 +9,6 @@ import tensorflow as tf
 from keras_vscap import CRUR, VSCRUR, HadamardCaptioner, load_model
 from keras_vscap.decoding.forcing import teacher_force
 from keras_vscap.decoding.options import DecodingOptions
-from keras_vscap.export.exporting import export
 from keras_vscap.text import END, FIRST_WORD
 from tests.toys import softmax, toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
@@ -70,7 +69,7 @@ def test_what_does_not_fit_is_refused(members, tmp_path):
     with pytest.raises(InputError, match="no style"):
         unstyled.schema.language.style_id("fancy")
     with pytest.raises(InputError, match="members one by one"):
-        export(unstyled, tmp_path / "model.tflite", format="tflite")
+        unstyled.export(tmp_path / "model.tflite", format="tflite")
     with pytest.raises(InputError, match="empty"):
         load_model([])
     assert load_model(members[:1]) is members[0]

@@ -64,7 +64,7 @@ def test_photos_and_strings_give_the_loss_of_their_stored_features(run, data, va
         model.evaluate(pairs_of(pixels, texts).unbatch(), verbose=0)
     with pytest.raises(InputError, match="captions are int32"):
         model.test_on_batch(pixels[:2], [1, 2])
-    with pytest.raises(tf.errors.InvalidArgumentError, match="look normalised"):
+    with pytest.raises(InputError, match="look normalised"):
         model.test_on_batch(pixels[:2] / 127.5 - 1, firsts)
 
 
