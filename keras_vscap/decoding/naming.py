@@ -31,7 +31,7 @@ class Chosen(NamedTuple):
     keywords: tf.Tensor  # [images, 2, bytes]: the name and its kind, or zeros where they are not sure
 
 
-class _Recognized(NamedTuple):
+class Recognized(NamedTuple):
     """Each [images]. Where close names are hard to tell apart, `name` is their `kind`."""
 
     name: tf.Tensor
@@ -39,6 +39,7 @@ class _Recognized(NamedTuple):
     name_chance: tf.Tensor
     kind_chance: tf.Tensor
     cosine: tf.Tensor  # of the likeliest name
+    kind_cosine: tf.Tensor
     nearest_cosine: tf.Tensor  # of any name
 
 
@@ -48,7 +49,7 @@ def choose_name(decoder: Decoder, features: Features, request: Request) -> Chose
     if decoder.name_detector is None:
         recognized, chosen = None, _no_name(keras.ops.shape(whole)[0])
     else:
-        recognized = _recognize(decoder, whole)
+        recognized = recognize(decoder, whole)
         chosen = _everyday_name(decoder, features, recognized, request)
     if "own_slots" not in request:
         return chosen
@@ -57,7 +58,7 @@ def choose_name(decoder: Decoder, features: Features, request: Request) -> Chose
     return Chosen(*(_where(fits, ours, theirs) for ours, theirs in zip(own, chosen, strict=True)))
 
 
-def _recognize(decoder: Decoder, whole: tf.Tensor) -> _Recognized:
+def recognize(decoder: Decoder, whole: tf.Tensor) -> Recognized:
     names, constants, detector = decoder.schema.names, decoder.schema.constants, decoder.name_detector
     places = {name.text: place for place, name in enumerate(names)}
     kinds = np.array([places.get(name.kind, place) for place, name in enumerate(names)], np.int32)
@@ -70,17 +71,18 @@ def _recognize(decoder: Decoder, whole: tf.Tensor) -> _Recognized:
     best_chance = tf.reduce_max(chances, axis=1)
     kind_chance = tf.reduce_sum(chances * tf.cast(is_of_kind, tf.float32), axis=1)
     is_exact = best_chance >= constants.least_exact_chance
-    return _Recognized(
+    return Recognized(
         name=tf.where(is_exact, best, kind),
         kind=kind,
         name_chance=tf.where(is_exact, best_chance, kind_chance),
         kind_chance=kind_chance,
         cosine=tf.reduce_sum(cosines * tf.cast(best[:, None] == every_name, tf.float32), axis=1),
+        kind_cosine=tf.reduce_sum(cosines * tf.cast(kind[:, None] == every_name, tf.float32), axis=1),
         nearest_cosine=tf.reduce_max(cosines, axis=1),
     )
 
 
-def _everyday_name(decoder: Decoder, features: Features, found: _Recognized, request: Request) -> Chosen:
+def _everyday_name(decoder: Decoder, features: Features, found: Recognized, request: Request) -> Chosen:
     names, constants = decoder.schema.names, decoder.schema.constants
     slots = tf.gather(np.array([slot_of(name.role, name.number) for name in names], np.int32), found.name)
     allowed = request.get("allowed_names", np.ones(len(names), np.float32))
@@ -104,6 +106,7 @@ def _everyday_name(decoder: Decoder, features: Features, found: _Recognized, req
     table = as_letters([form for name in names for form in (name.text, name.plural)])
     is_sure = may_be_said & (confidence >= constants.least_keyword_name_chance)
     has_kind = is_sure & (found.kind != found.name) & (tf.gather(allowed, found.kind) > 0)
+    has_kind &= found.cosine - found.kind_cosine < constants.most_kind_gap
     keywords = _letters(table, 2 * tf.stack([found.name, found.kind], axis=1))
     return Chosen(
         slot=tf.where(may_be_said & (usefulness > 0), slots, 0),
@@ -144,7 +147,7 @@ def without_padding(decoder: Decoder, features: Features, tokens: tf.Tensor) -> 
     return tf.where(is_cut * is_later > 0, ending, tokens)
 
 
-def _own_name(decoder: Decoder, features: Features, recognized: _Recognized | None, request: Request) -> Chosen:
+def _own_name(decoder: Decoder, features: Features, recognized: Recognized | None, request: Request) -> Chosen:
     """A listed name must be about as near as the nearest everyday one. Examples must be near enough in themselves."""
     constants, whole = decoder.schema.constants, tf.cast(features["regions"][:, 0], tf.float32)
 
@@ -175,7 +178,7 @@ def _own_name(decoder: Decoder, features: Features, recognized: _Recognized | No
     )
 
 
-def _role_shown(decoder: Decoder, features: Features, recognized: _Recognized | None) -> tf.Tensor:
+def _role_shown(decoder: Decoder, features: Features, recognized: Recognized | None) -> tf.Tensor:
     """The role of what the photo shows, as its place in `ROLES`. It is 0, a thing, where nothing tells it."""
     names = decoder.schema.names
     if recognized is not None:

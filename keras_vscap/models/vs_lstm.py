@@ -16,6 +16,7 @@ from keras_vscap.cells.visual import VisualCell
 from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Context, Features, Reading
+from keras_vscap.decoding.naming import recognize
 from keras_vscap.layers.name_detector import NameDetector
 from keras_vscap.layers.normalization import by_kind, region_normalization
 from keras_vscap.layers.pooling import masked_mean
@@ -119,6 +120,13 @@ class AttentionCaptioner(WordByWordCaptioner):
                 attributes=np.concatenate(list(map(self.attributes, batches))),
                 scale=self.schema.constants.name_scale,
             )
+
+    def support(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
+        support = super().support(features, tokens)
+        if self.name_detector is None:
+            return support
+        chance = recognize(self, tf.cast(features["regions"][:, 0], tf.float32)).kind_chance
+        return support + self.schema.constants.recognition_support * (chance[:, None] - 0.5)
 
     @cached_property
     def _gate_columns(self) -> np.ndarray:

@@ -53,7 +53,9 @@ class Constants(Settings):
     right_name_weight: float = 3.0
     right_kind_weight: float = 1.7
     right_name_bias: float = -1.3
+    recognition_support: float = 3.0  # in nats: even a caption with no name is more often right for a recognised photo
     least_keyword_name_chance: float = 0.7
+    most_kind_gap: float = 0.075  # a kind whose cosine is lower still is of another sense: a nautilus's is submarine
     least_chance_after_name: float = 0.05  # a caption ends at its name, if a later word's attribute is less likely
 
     # A user's own names
