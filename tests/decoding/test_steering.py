@@ -272,7 +272,7 @@ def test_a_family_that_cannot_be_steered_says_so():
 def test_commands_take_lists_and_repeats(command):
     given = ["--ban", "man, hot dog,", "--ban", "1,000", "--include", "red", "--prefix", "Look, a"]
     options = DecodingOptions.of(decoding_options_from(build_parser().parse_args([*command.split(), *given])))
-    assert options == DecodingOptions(ban=["man", "hot dog", "1,000"], include="red", prefix="Look, a")
+    assert options == DecodingOptions.of({"ban": ["man", "hot dog", "1,000"], "include": "red", "prefix": "Look, a"})
 
 
 @pytest.mark.parametrize(("format", "quantize"), [("savedmodel", None), ("tflite", "float16"), ("onnx", None)])
