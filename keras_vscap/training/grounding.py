@@ -20,12 +20,13 @@ def grounding_losses(decoder: Decoder, batch: Batch, forced: Forced) -> tf.Tenso
     """
     schema = decoder.schema
     columns = tf.gather(schema.vocabulary.places_among(schema.attributes), forced.targets)
-    by_word = tf.transpose(decoder.detector(batch["regions"], batch["mask"])[:, 1:], [0, 2, 1])
+    by_word = tf.transpose(decoder.detector(batch["regions"], batch["mask"]), [0, 2, 1])
     evidence = tf.gather_nd(by_word, tf.stack([forced.places[:, 0], tf.maximum(columns - 1, 0)], axis=1))
     if "boxes" in batch:
-        centres = (batch["boxes"][:, 1:, :2] + batch["boxes"][:, 1:, 2:]) / 2
+        centres = (batch["boxes"][..., :2] + batch["boxes"][..., 2:]) / 2
         distances = tf.reduce_sum(tf.square(centres - 0.5), axis=2)
         evidence *= tf.gather(tf.exp(-CENTRE_PULL * distances), forced.places[:, 0])
+    evidence = evidence[:, 1:]  # last, since a sentence has no other regions and nothing gathers from none
     wanted = tf.stop_gradient(tf.math.divide_no_nan(evidence, tf.reduce_sum(evidence, axis=1, keepdims=True)))
 
     attention = tf.cast(forced.notes["attention"][:, 1:], tf.float32)

@@ -33,8 +33,15 @@ def test_the_loss_follows_its_equation():
     np.testing.assert_allclose(grounding_losses(model, batch | {"boxes": boxes}, forced), expected, atol=1e-4)
 
 
+def test_a_sentence_has_nothing_to_look_at():
+    model = toy_model()
+    batch = toy_batch(model.schema, regions=1) | {"boxes": tf.zeros([3, 1, 4])}
+    assert not grounding_losses(model, batch, forced_on(model, batch)).numpy().any()
+
+
 def test_scst_lowers_it_with_no_reward_at_all():
     model = toy_model(grounding_weight=1.0, **NO_DROPOUT)
+    model.detector.evidence.kernel.assign(30 * model.detector.evidence.kernel)  # so that it prefers some regions
     batch = toy_batch(model.schema)
     before = tf.reduce_mean(grounding_losses(model, batch, forced_on(model, batch)))
     model.compile(keras.optimizers.Adam(0.02), SelfCritical(Mix([(0.0, Bleu())])))
