@@ -59,7 +59,7 @@ class Constants(Settings):
     least_chance_after_name: float = 0.05  # a caption ends at its name, if a later word's attribute is less likely
 
     # A user's own names
-    own_name_lead: float = 0.01  # the cosine by which a listed name may trail the nearest everyday one
-    least_example_cosine: float = 0.35
+    own_name_lead: float = 0.02  # the cosine by which a listed name may trail the nearest everyday one
+    least_example_cosine: float = 0.4
     example_scale: float = 20.0
     least_role_chance: float = 0.2
