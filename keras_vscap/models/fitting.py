@@ -1,8 +1,9 @@
 """Keras's `compile`, `fit`, `evaluate` and `predict`, for captions."""
 
 import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ import tensorflow as tf
 from keras_vscap.data.pairs import as_strings
 from keras_vscap.models.trainer import (
     BACKBONE_LR_SCALE,
+    MISMATCH,
     UNSTORED,
     Data,
     Trainer,
@@ -18,15 +20,11 @@ from keras_vscap.models.trainer import (
     layer_states,
     restore_layer_states,
 )
+from keras_vscap.models.with_backbone import WithBackbone
 from keras_vscap.training.objectives import Objective
 from keras_vscap.utils.devices import has_bfloat16
 from keras_vscap.utils.storing import is_storable
 from tfrecords_tools.errors import InputError
-
-if TYPE_CHECKING:
-    pass
-
-from keras_vscap.models.with_backbone import WithBackbone
 
 
 class Fitting(WithBackbone):
@@ -34,6 +32,14 @@ class Fitting(WithBackbone):
 
     def default_objective(self) -> Objective:
         raise NotImplementedError
+
+    def __call__(self, inputs: object, *args: object, **kwargs: object) -> tf.Tensor:
+        if not isinstance(inputs, Mapping) or "regions" not in inputs:
+            raise InputError(
+                "For the captions of pixels, call model.generate(pixels). "
+                "The model itself takes a batch of CaptionDataset(path, schema=model.schema).batches(...)."
+            )
+        return super().__call__(inputs, *args, **kwargs)
 
     def compile(
         self,
@@ -89,11 +95,13 @@ class Fitting(WithBackbone):
         _refuse_class_weight(kwargs)
         if isinstance(held_out := kwargs.get("validation_data"), tuple | list) and len(held_out) > 1:
             kwargs["validation_data"] = (held_out[0], _targets(*held_out[:2]), *held_out[2:])
-        return super().fit(x, _targets(x, y), *args, **kwargs)
+        with _plain_mismatch():
+            return super().fit(x, _targets(x, y), *args, **kwargs)
 
     def evaluate(self, x: object = None, y: object = None, *args: object, **kwargs: object) -> object:
         """As in Keras, on what `fit` takes."""
-        return super().evaluate(x, _targets(x, y), *args, **kwargs)
+        with _plain_mismatch():
+            return super().evaluate(x, _targets(x, y), *args, **kwargs)
 
     def train_on_batch(self, x: object, y: object = None, *args: object, **kwargs: object) -> object:
         _refuse_class_weight(kwargs)
@@ -180,6 +188,17 @@ class Fitting(WithBackbone):
     def _decoder_layers(self) -> list[keras.Layer]:
         others = set(map(id, self._slot._flatten_layers()))
         return [layer for layer in self._flatten_layers() if id(layer) not in others]
+
+
+@contextmanager
+def _plain_mismatch() -> Iterator[None]:
+    """The check runs in the graph, whose errors bury the message under a page of node names."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        if MISMATCH[:50] not in error.message:
+            raise
+        raise InputError(MISMATCH) from None
 
 
 def _targets(x: object, y: object) -> object:

@@ -97,7 +97,7 @@ class CrossEntropy(Storable):
             batch = batch | {"hints": hints}
         context = decoder.context(batch, info.training)
         styles, weights = batch.get("styles", tf.zeros(tf.shape(captions)[:2], tf.int32)), None
-        if info.training and decoder.schema.styles:
+        if info.training and decoder.schema.styles and "styles" in batch:
             styles, weights = caption_styles(batch, self.style_dropout, style_seed)
         fed = None
         if info.training and self.scheduled_sampling:
