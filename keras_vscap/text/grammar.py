@@ -56,7 +56,8 @@ def cached_grammar(references: Mapping[str, Sequence[str]], folder: Path) -> Gra
         stored = json.loads(path.read_bytes())
         return Grammar({text: Parse(*parse) for text, parse in stored["parses"].items()}, stored["derived"])
     if not is_english([captions[0] for captions in references.values()]):
-        logger.info("The tagger reads only English, so there are no parts of speech, and only your own styles.")
+        # Titles and lists have few function words too, so this cannot tell which language they are in.
+        logger.info("These captions are not tagged, since parts of speech and built-in styles need English sentences.")
         return None
     if (parser := load_parser()) is None:
         logger.warning("There is no tagger, so no parts of speech or sentence styles. To get it: %s", HOW_TO_GET_IT)

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.vision.description import DEFAULT_BACKBONE, EncoderDescription
+from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.sentence_map import SentenceMap
 from keras_vscap.workflows.preparing import description_of
 from tfrecords_tools.captions.sentences import read_sentences
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+SENTENCE_BACKBONE = "siglip2-base"  # it learnt beside the text tower, so a sentence says more about its features
 MIN_PAIRED_PHOTOS, MAX_PAIRS = 50, 12_288
 PAIRS_AT_ONCE = 256
 MIN_EXPLAINED_VARIANCE = 0.05
@@ -42,7 +43,8 @@ def prepare_sentences(
     Args:
         sentences: A text file with one sentence a line, in any language.
         out: The folder to write. The same call carries on after an interruption.
-        backbone: "dinov2-small" (the default) or "siglip2-base", or a captioning model that has one of them.
+        backbone: "siglip2-base" (the default) or "dinov2-small", or a captioning model that has one of them. To mix
+            the sentences with photos, give the backbone of those.
         pairs: A prepared data set of captioned photos, with any backbone. The map from sentences to its features is
             then fitted on its training split.
         overwrite: Whether to update a different data set that is at `out`.
@@ -52,14 +54,14 @@ def prepare_sentences(
 
     Example:
         ```python
-        keras_vscap.prepare_sentences("sentences.txt", "data/text", backbone="siglip2-base")
+        keras_vscap.prepare_sentences("sentences.txt", "data/text")
         keras_vscap.train("data/text", "runs/text")
         ```
     """
     if backbone and pairs:
         raise InputError("The data set of --pairs has its backbone already. Leave out --backbone.")
     rows = read_sentences(sentences)
-    origin = _paired_photos(pairs) if pairs else _shipped_map(backbone or DEFAULT_BACKBONE)
+    origin = _paired_photos(pairs) if pairs else _shipped_map(backbone or SENTENCE_BACKBONE)
 
     # TensorFlow loads only now, so that a mistake in the files is told at once.
     from keras_vscap.vision.text_tower import TextTower
