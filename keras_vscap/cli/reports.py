@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_vscap.cli.options import RESULT_ROLES, add_column_arguments, add_overwrite_argument, columns_from
+from keras_vscap.cli.options import RESULT_ROLES, add_column_arguments, add_overwrite_argument, columns_from, one_line
 from tfrecords_tools.files import write_text
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+BASELINE_LINES = {"start": "CIDEr of the start", "nearest": "CIDEr of nearest"}
 DIVERSITY_LINES = {
     "distinct_share": ("Distinct captions", ".1%"),
     "novel_share": ("Novel captions", ".1%"),
@@ -48,11 +49,17 @@ def print_report(
     training_captions: Iterable[str] | None = None,
     image_ids: Mapping[str, int | str] | None = None,
     extra: Mapping[str, float] | None = None,
+    baselines: Mapping[str, float] | None = None,
+    with_words: bool = False,
 ) -> "Report":
-    """Scores `results` and prints what `arguments` ask for. `extra` figures are printed after the scores."""
+    """Scores `results` and prints what `arguments` ask for. `extra` figures are printed after the scores.
+
+    `baselines` has the CIDEr of each of `BASELINE_LINES`. `with_words` adds the words that are missed and wrong.
+    """
     from keras_vscap.metrics import Scorer
     from keras_vscap.metrics.chair import chair, read_objects
     from keras_vscap.metrics.files import read_rival
+    from keras_vscap.metrics.word_errors import word_errors
 
     image_ids, extra = image_ids or {}, dict(extra or {})
     if arguments.objects:
@@ -63,13 +70,15 @@ def print_report(
     report = scorer.score(results, meteor=not arguments.no_meteor)
 
     notes = list(report.notes)
-    sections: dict[str, dict] = {}
+    sections: dict[str, dict] = {"baselines": dict(baselines)} if baselines else {}
     if arguments.intervals:
         sections["intervals"] = {name: interval._asdict() for name, interval in report.intervals().items()}
     if rival:
         other = scorer.score(rival, meteor="METEOR" in report.measures)
         notes += [f"{arguments.compare}: {note}" for note in other.notes if note not in report.notes]
         sections["comparison"] = {name: gap._asdict() for name, gap in report.compare(other).items()}
+    if with_words:
+        sections["words"] = word_errors(report.results, references)
     if arguments.diversity:
         sections["diversity"] = dataclasses.asdict(report.diversity(training_captions))
 
@@ -98,9 +107,13 @@ def _table(
         if gap := sections.get("comparison", {}).get(name):
             line += "  {difference:+7.2f} [{low:+7.2f}, {high:+7.2f}] vs other, p = {p_value:.3f}".format(**gap)
         yield line
+    for name, score in sections.get("baselines", {}).items():
+        yield f"{BASELINE_LINES[name]:<18}{score:8.2f}"
     for name, value in extra.items():
         yield f"{name:<18}{value:{'8d' if isinstance(value, int) else '8.2f'}}"
     for key, value in sections.get("diversity", {}).items():
         if value is not None:
             label, style = DIVERSITY_LINES[key]
             yield f"{label:<18}{value:>8{style}}"
+    for kind, errors in sections.get("words", {}).items():
+        yield f"{kind.capitalize() + ' words':<18}{one_line(', '.join(map(str, errors)))}"

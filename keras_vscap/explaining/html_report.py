@@ -7,6 +7,7 @@ from pathlib import Path
 
 from keras_vscap.explaining.pictures import fitted, img_element
 from keras_vscap.metrics import Report
+from keras_vscap.metrics.word_errors import word_errors
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, write_text
 from tfrecords_tools.matching import PhotoFolder
@@ -16,6 +17,10 @@ logger = logging.getLogger(__name__)
 
 SHOWN = 20  # at each end
 PHOTO_SIZE = 400
+WORD_HEADINGS = {
+    "missed": "Missed, of the photos whose references say it",
+    "wrong": "Wrong, of the captions that say it",
+}
 HEAD = """<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -42,9 +47,13 @@ def write_gallery(
     photos: PathLike | None,
     *,
     title: str,
+    baselines: Mapping[str, float] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Shows SHOWN captions from each end. `photos` is their folder; a photo that is not there is left out."""
+    """Shows SHOWN captions from each end. `photos` is their folder; a photo that is not there is left out.
+
+    `baselines` are further scores, by their labels.
+    """
     metric = "CIDEr" if "CIDEr" in report.measures else "ROUGE-L"
     scores = dict(zip(report.results, report.measures[metric].per_image().tolist(), strict=True))
     ranked = sorted(scores, key=lambda image: -scores[image])
@@ -59,10 +68,14 @@ def write_gallery(
         return f"<article>{pictures.get(image, '')}<dl>{terms}</dl></article>"
 
     links = "".join(f'<a href="#{end}">{end} {len(images)}</a>' for end, images in ends.items())
-    totals = "".join(f"<div>{_terms(name, f'{each.total():.1f}')}</div>" for name, each in report.measures.items())
+    figures = {name: each.total() for name, each in report.measures.items()} | dict(baselines or {})
+    totals = "".join(f"<div>{_terms(name, f'{figure:.1f}')}</div>" for name, figure in figures.items())
     parts = [HEAD, f"<title>{escape(title)}</title>", f'<nav><a href="#Scores">Scores</a>{links}</nav>']
     parts += [f'<h1 id="Scores">{escape(title)}</h1><dl>{totals}</dl>']
     parts += [f"<p><small>{escape(note)}</small></p>" for note in (report.signature, *report.notes)]
+    for kind, errors in word_errors(report.results, references).items():
+        listed = ", ".join(f"<bdi>{escape(word)}</bdi> {count} of {total}" for word, count, total in errors)
+        parts += [f"<p><small>{WORD_HEADINGS[kind]}</small><br>{listed or 'None'}</p>"]
     for end, images in ends.items():
         parts += [f'<h2 id="{end}">{end} {len(images)} of {len(ranked):,} by {metric}</h2>', *map(entry, images)]
     page = "\n".join(parts).encode(errors="replace").decode()  # a path may not be UTF-8

@@ -4,6 +4,7 @@ import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from keras_vscap.metrics import Report, Scorer
 from keras_vscap.runtime import runtime_for
@@ -12,6 +13,9 @@ from keras_vscap.workflows.loading import Models, load_model
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import PathLike, write_text
 from tfrecords_tools.manifest import Manifest
+
+if TYPE_CHECKING:
+    from keras_vscap.vision.networks import BackboneSource
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +56,7 @@ def evaluate(
     *,
     meteor: bool = True,
     precision: str = "auto",
+    backbone: "BackboneSource | None" = None,
     **options: object,
 ) -> Report:
     """Captions a split of a data set and scores it, as `vscap evaluate` does.
@@ -62,6 +67,7 @@ def evaluate(
         split: The split. Unless it is `"train"`, photos that the model trained on are left out.
         meteor: Whether to add METEOR, which needs Java.
         precision: As in `load_model`. `"float32"` scores the Keras model itself, from the stored features.
+        backbone: As in `load_model`.
         **options: Fields of `DecodingOptions`.
 
     Returns:
@@ -72,5 +78,6 @@ def evaluate(
         keras_vscap.evaluate("runs/xe", "data/mine", beam=5).scores["CIDEr"]
         ```
     """
-    captions = SplitCaptions.of(load_model(model, precision=precision), Manifest.read(data), split, **options)
+    captioner = load_model(model, backbone=backbone, precision=precision)
+    captions = SplitCaptions.of(captioner, Manifest.read(data), split, **options)
     return Scorer(captions.references).score(captions.results, meteor=meteor)

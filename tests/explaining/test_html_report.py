@@ -37,6 +37,7 @@ def test_the_command_writes_one_file_with_its_photos_inside(vscap, run, data, tm
     assert "Best 6 of 12 by CIDEr" in page.texts and "A red ball on snow" in page.texts
     assert page.values("href") == [f"#{place}" for place in page.values("id")] == ["#Scores", "#Best", "#Worst"]
     assert page.texts.count("Model's caption") == page.texts.count("References") == 12
+    assert "CIDEr of the nearest training photo's caption" in page.texts
     assert "no folder" in vscap("evaluate", run, data, "--report", tmp_path / "nowhere/report.html")[2]
 
 
@@ -47,6 +48,7 @@ def test_the_ends_are_shown_as_text_and_a_lost_photo_is_named(tmp_path, caplog, 
     page = Parsed(tmp_path / "r.html")
     assert [text for text in page.texts if text in RESULTS.values()] == 2 * [RESULTS['"><b>.png']] + ["<i>nothing"]
     assert not {"script", "b", "i", "u"} & {tag for tag, _ in page.tags}
+    assert page.texts[page.texts.index("birds") + 1].startswith(" 1 of 1")  # a word that is missed
     assert len(page.sources()) == 1 and "c.png" in caplog.text
 
 
