@@ -1,7 +1,7 @@
 """How far to trust a caption: in the graph, from ops that every export format has."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypedDict
 
 import keras
@@ -25,17 +25,24 @@ class CalibrationConfig(TypedDict):
     bias: float
     level: float | None
     steepness: float
+    has_forgotten: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """The pictures of one data set, as a Gaussian of low rank. Its edge is at a Mahalanobis distance of 1."""
+    """The pictures of one data set, as a Gaussian of low rank. Its edge is at a Mahalanobis distance of 1.
 
-    mean: np.ndarray  # float16 [size]
+    With several means and no axes, it is a ball around each.
+    """
+
+    mean: np.ndarray  # float16 [size], or [balls, size]
     axes: np.ndarray  # float16 [rank, size]: the main directions, each as long as the share that it is forgiven
     scale: float  # of a squared step in any other direction
 
     def squared_distances(self, vectors: tf.Tensor) -> tf.Tensor:
+        if self.mean.ndim > 1:
+            offsets = tf.expand_dims(vectors, 1) - tf.cast(tf.constant(self.mean), tf.float32)
+            return self.scale * tf.reduce_min(tf.reduce_sum(offsets * offsets, axis=2), axis=1)
         centred = vectors - tf.cast(self.mean, tf.float32)
         # Not a matrix product, which an int8 export would round: the difference below would magnify that.
         along = tf.reduce_sum(centred[:, None] * tf.cast(tf.constant(self.axes), tf.float32), axis=2)
@@ -46,8 +53,8 @@ class Domain:
 
     @classmethod
     def from_config(cls, config: DomainConfig, size: int) -> Self:
-        mean, axes = _unpacked(config["mean"]).reshape(size), _unpacked(config["axes"]).reshape(-1, size)
-        return cls(mean, axes, float(config["scale"]))
+        means, axes = _unpacked(config["mean"]).reshape(-1, size), _unpacked(config["axes"]).reshape(-1, size)
+        return cls(means.reshape(size) if len(axes) else means, axes, float(config["scale"]))
 
 
 @dataclass(frozen=True)
@@ -55,11 +62,12 @@ class Calibration:
     """confidence = familiarity × sigmoid(slope × support + bias). The defaults suit a detector that learnt COCO.
 
     Attributes:
-        domains: What the model has learnt from. With none, every picture is familiar.
+        domains: The kinds of picture that the model can describe. With none it was never fitted, and is always 0.
         slope: Of the logistic curve.
         bias: Likewise.
         level: The CIDEr that the confidence is the chance of reaching. None if no validation photos have set it.
         steepness: At 12, familiarity falls from 0.9 to 0.1 as the squared distance grows by 44%.
+        has_forgotten: Whether later training has undone what the model learnt first. Those domains are then gone.
     """
 
     domains: tuple[Domain, ...] = ()
@@ -67,21 +75,37 @@ class Calibration:
     bias: float = 3.4
     level: float | None = None
     steepness: float = 12.0
+    has_forgotten: bool = False
 
     def confidence(self, vectors: tf.Tensor, support: tf.Tensor) -> tf.Tensor:
         """From `picture_vectors` and `word_support` to [images, captions]."""
         return self.familiarity(vectors)[:, None] * tf.sigmoid(self.slope * support + self.bias)
 
+    def trust_in_names(self, vectors: tf.Tensor) -> tf.Tensor:
+        """The factor of a named caption's confidence: [images].
+
+        A name suits any picture, but the sentence around it needs the language that the model learnt first.
+        """
+        return tf.ones_like(vectors[:, 0]) if self.domains and not self.has_forgotten else self.familiarity(vectors)
+
     def familiarity(self, vectors: tf.Tensor) -> tf.Tensor:
         """Near 1 inside any domain, and near 0 outside them all: [images]."""
-        return tf.reduce_max(self.familiarities(vectors), axis=1)
+        return tf.reduce_max(self.familiarities(vectors), axis=1) if self.domains else tf.zeros_like(vectors[:, 0])
 
     def familiarities(self, vectors: tf.Tensor) -> tf.Tensor:
-        """For each domain: [images, domains]."""
+        """For each domain: [images, domains]. The first column is for what the model learnt first, even if forgotten.
+
+        A model that was never calibrated has a column of ones, so that it still gives keywords.
+        """
+        first = [tf.zeros_like(vectors[:, :1])] if self.has_forgotten else []
         if not self.domains:
-            return tf.ones_like(vectors[:, :1])
+            return first[0] if first else tf.ones_like(vectors[:, :1])
         distances = tf.stack([domain.squared_distances(vectors) for domain in self.domains], axis=1)
-        return tf.sigmoid(-self.steepness * tf.math.log(tf.maximum(distances, 1e-3)))
+        return tf.concat([*first, tf.sigmoid(-self.steepness * tf.math.log(tf.maximum(distances, 1e-3)))], axis=1)
+
+    def forgotten(self) -> Self:
+        """For a model that can no longer describe its domains."""
+        return replace(self, domains=(), level=None, has_forgotten=True)
 
     def get_config(self) -> CalibrationConfig:
         domains = [domain.get_config() for domain in self.domains]
@@ -91,12 +115,20 @@ class Calibration:
             "bias": self.bias,
             "level": self.level,
             "steepness": self.steepness,
+            "has_forgotten": self.has_forgotten,
         }
 
     @classmethod
     def from_config(cls, config: CalibrationConfig, feature_size: int) -> Self:
         domains = tuple(Domain.from_config(domain, feature_size) for domain in config["domains"])
-        return cls(domains, float(config["slope"]), float(config["bias"]), config["level"], float(config["steepness"]))
+        return cls(
+            domains,
+            slope=float(config["slope"]),
+            bias=float(config["bias"]),
+            level=config["level"],
+            steepness=float(config["steepness"]),
+            has_forgotten=config.get("has_forgotten", False),
+        )
 
 
 def picture_vectors(features: Features) -> tf.Tensor:

@@ -55,6 +55,12 @@ class AttributeDetector(keras.Layer):
         whole, other = (tf.sigmoid(-head.bias.value) for head in (self.whole or self.evidence, self.evidence))
         return 1 - whole * other**others
 
+    def statistics(self, regions: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation that it expects of features, each [regions, size]."""
+        shape = (1, regions, self.evidence.kernel.shape[0])
+        at_zero, at_one = (self.normalize(tf.fill(shape, value), training=False)[0].numpy() for value in (0.0, 1.0))
+        return at_zero / (at_zero - at_one), 1 / (at_one - at_zero)
+
     def adapt(self, whole: np.ndarray, others: np.ndarray) -> None:
         if self.whole is not None:
             self.normalize.adapt(whole, others)
@@ -86,18 +92,22 @@ def fit_detector(
     train: tf.data.Dataset,
     val: tf.data.Dataset | None,
     bfloat16: bool = False,
+    *,
+    columns: Sequence[int] | None = None,
+    steps: int | None = None,
+    keeps_statistics: bool = False,
 ) -> None:
     """Fits on image-level labels. Few steps and dropout keep it honest on the training images.
 
-    If there are fewer `words` than the detector has, they are its last ones, and the others stay as they are.
+    The weights start from where they are. With `columns`, `words` are some of the detector's, and the rest stay.
     """
-    first, size = detector.evidence.units - len(words), detector.evidence.kernel.shape[0]
-    steps = min(EPOCHS * len(train), MOST_STEPS)
+    chosen, size = list(columns or range(len(words))), detector.evidence.kernel.shape[0]
+    steps = min(steps or EPOCHS * len(train), MOST_STEPS)
     stream = iter(train.repeat().take(steps))
     sample = list(itertools.islice(stream, SAMPLE_BATCHES))
     whole = np.concatenate([batch["regions"][:, 0] for batch in sample])
     others = np.concatenate([batch["regions"].numpy()[:, 1:][batch["mask"].numpy()[:, 1:]] for batch in sample])
-    if not first:
+    if not keeps_statistics:
         detector.adapt(whole, others)
 
     # Each word starts as likely as it is in the sample, which leaves the few steps for what the regions show.
@@ -105,10 +115,10 @@ def fit_detector(
     heads = ({detector.whole: len(whole)} if detector.whole else {}) | {detector.evidence: len(whole) + len(others)}
     fitted = [
         [
-            keras.Variable(np.zeros((size, len(words))), dtype="float32"),
+            keras.Variable(head.kernel.numpy()[:, chosen], dtype="float32"),
             keras.Variable(np.log((counts + 0.5) / regions) + BIAS_OFFSET, dtype="float32"),
         ]
-        for regions in heads.values()
+        for head, regions in heads.items()
     ]
     weights = list(itertools.chain(*fitted))
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(LEARNING_RATE, steps))
@@ -142,7 +152,9 @@ def fit_detector(
     for batch in itertools.chain(sample, stream):
         step(batch["regions"], batch["mask"], _used(batch, words, vocabulary))
     for kept, new in zip(itertools.chain(*(head.weights for head in heads)), weights, strict=True):
-        kept.assign(tf.concat([kept.value[..., :first], new.value], axis=-1))
+        values = kept.numpy()
+        values[..., chosen] = new.numpy()
+        kept.assign(values)
     if val is not None:
         seen, unseen = (
             precision_at_5(detector, words, vocabulary, part) for part in (sample, val.take(VALIDATION_BATCHES))
@@ -167,7 +179,7 @@ def precision_at_5(
     """The share of each image's five likeliest words that its captions use."""
     hits = []
     for batch in batches:
-        likely = detector.probabilities(batch["regions"], batch["mask"])[:, -len(words) :]
+        likely = detector.probabilities(batch["regions"], batch["mask"])
         likeliest = tf.math.top_k(likely, min(5, len(words))).indices.numpy()
         hits.append(np.take_along_axis(_used(batch, words, vocabulary), likeliest, axis=1))
     return float(np.concatenate(hits).mean())

@@ -1,5 +1,6 @@
 """What every Keras captioner has: its settings, its attribute detector, its confidence and its configuration."""
 
+import logging
 import tempfile
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -23,18 +24,23 @@ from keras_vscap.decoding.request import Request
 from keras_vscap.layers.attribute_detector import AttributeDetector, detector_batch_size, fit_detector
 from keras_vscap.models.fitting import Fitting
 from keras_vscap.runtime.migration import FORMAT_VERSION, migrate
+from keras_vscap.runtime.model_file import locate
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.vocabulary import TextSettings
 from keras_vscap.training.calibration import calibrated
+from keras_vscap.training.memories import Memories
+from keras_vscap.training.rehearsal import Rehearsal
 from keras_vscap.utils.settings import Settings, added, bounded, check_names, size
 from keras_vscap.vision.description import DEFAULT_BACKBONE, DEFAULT_GRID
 from keras_vscap.vision.regions import Grid
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike, as_path, replacing
+from tfrecords_tools.files import PathLike, as_path, local_copy, replacing
 from tfrecords_tools.manifest import Entry
 
 if TYPE_CHECKING:
     from keras_vscap.vision.networks import BackboneSource
+
+logger = logging.getLogger(__name__)
 
 MIXED_GRID_DROPOUT = 0.3
 
@@ -74,6 +80,8 @@ class Captioner(Fitting):
 
     Settings: ClassVar[type[CaptionerSettings]]
     settings: CaptionerSettings
+    rehearsal: Rehearsal | None = None  # what `fit` goes through beside its data, from `extend`. No file holds it.
+    _memories: Memories | None = None  # from when the calibration was last known to hold
 
     def __init__(
         self, schema: Schema, *, name: str | None = None, dtype: str | keras.DTypePolicy | None = None, **settings: Any
@@ -123,6 +131,27 @@ class Captioner(Fitting):
         settings = cls.Settings.suited_to(data) | settings
         model = cls(cls.schema_of(data, cls.Settings.among(settings)), **settings)
         model.adapt(data)
+        return model
+
+    @classmethod
+    def from_preset(cls, preset: PathLike) -> Self:
+        """Opens a trained model, as in KerasHub.
+
+        Args:
+            preset: A shipped model's name, a run folder or a `.keras` file.
+
+        Example:
+            ```python
+            keras_vscap.Captioner.from_preset("mobile").generate(pixels)
+            ```
+        """
+        from keras_vscap.models import load_keras_model  # which needs the families, and they need this class
+
+        path = local_copy(locate(preset))
+        model = load_keras_model(path)
+        if not isinstance(model, cls):
+            raise InputError(f"{preset} is a {type(model).__name__}, not a {cls.__name__}. Use Captioner.from_preset.")
+        model.source = path.absolute()
         return model
 
     @classmethod
@@ -209,6 +238,20 @@ class Captioner(Fitting):
         """From 0 to 1, for each of the captions [images, captions, steps]."""
         return self.calibration.confidence(picture_vectors(features), self.support(features, tokens))
 
+    def trust_in_names(self, features: Features) -> tf.Tensor:
+        return self.calibration.trust_in_names(picture_vectors(features))
+
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        if self.calibration.domains and not self._memories:
+            self._memories = Memories.of(self)
+        history = super().fit(*args, **kwargs)
+        if self._memories and self._memories.are_forgotten_by(self):
+            logger.warning("The model has forgotten what it knew. Its confidence is 0 until you call calibrate.")
+            self.calibration, self._memories = self.calibration.forgotten(), None
+        return history
+
+    fit.__doc__ = Fitting.fit.__doc__
+
     def calibrate(
         self, *data: CaptionDataset | tf.data.Dataset, validation_data: tf.data.Dataset | None = None
     ) -> None:
@@ -226,7 +269,7 @@ class Captioner(Fitting):
             model.calibrate(pairs, validation_data=other_pairs)
             ```
         """
-        self.calibration = calibrated(self, data, validation_data)
+        self.calibration, self._memories = calibrated(self, data, validation_data), None
 
     @keras.Model.trainable.setter
     def trainable(self, value: bool) -> None:
@@ -238,7 +281,7 @@ class Captioner(Fitting):
     def copy(self, dtype: str | keras.DTypePolicy) -> Self:
         """With the same weights, uncompiled, and with its backbone not loaded."""
         copied = self.from_config(self.get_config() | {"dtype": dtype})
-        copied.schema = self.schema
+        copied.schema, copied.rehearsal = self.schema, self.rehearsal
         for new, old in zip(copied.variables, self.decoder_variables(), strict=True):
             new.assign(old.value)
         return copied

@@ -20,7 +20,8 @@ LayerStates = list[tuple[bool, int | None]]  # whether each layer is trainable, 
 BACKBONE_LR_SCALE = 0.1  # at a decoder's rate, a pretrained backbone forgets
 MISMATCH = (
     "These batches use another vocabulary, other labels or other features than the model. Open the data with "
-    "CaptionDataset(path, schema=model.schema), and with photos=True once the backbone has been trained."
+    "CaptionDataset(path, schema=model.schema), and with photos=True once the backbone has been trained. "
+    "For the model to learn the data's new words, call keras_vscap.train(path, out, init=MODEL)."
 )
 UNSTORED = (
     "The objective has parts that are code, such as a function, which a model file cannot hold. "
@@ -77,6 +78,8 @@ class Trainer:
             raise InputError("An activity_regularizer cannot see into the loop over words. Regularize the weights.")
         total, count = logs["loss"]
         penalty = sum(tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in model.losses)
+        if tape is not None and model.rehearsal:
+            penalty += model.rehearsal.loss(model, tf.random.fold_in(seed, 1))
         return logs | {"loss": Mean(total + penalty * count, count)}
 
     def _batch(self, data: Data, *, training: bool) -> Batch:

@@ -32,7 +32,9 @@ EDGE = 3.5  # standard deviations above the mean, in the logarithm of held-out p
 EDGE_GROWTH = 0.18  # with the logarithm of the photos' count: a rougher fit sets others less far apart
 LEAST_DEVIATION = 0.3  # which few photos would underestimate
 LEAST_VARIANCE = 0.2  # of the vectors' mean square: an int8 backbone moves charts further than they differ
+CLOSE_SHARE, CLOSE_EDGE = 0.97, 1.4  # a close edge holds this share of held-out photos, and so many usual distances
 COVERED = 0.98  # with this share of its photos familiar already, a data set needs no domain of its own
+REACH = 0.4  # the squared distance up to which a picture is like an example, against the variance of all regions
 
 GOOD_SHARE = 0.5  # of the mean CIDEr
 USUAL_CONFIDENCE = 0.78
@@ -53,24 +55,45 @@ def calibrated(model: keras.Model, sets: Sequence[Source], validation_data: Sour
         raise InputError("calibrate needs the data that the model learnt from.")
     calibration, trained_on = model.calibration, []
     held_out = [] if validation_data is None else sample(model, validation_data, "val")
-    for data in itertools.chain(*map(_unmixed, sets)):
-        train = sample(model, data, "train")
-        val = sample(model, data, "val") if isinstance(data, CaptionDataset) else []
-        if photos := train + val:
-            calibration = with_domain(calibration, np.concatenate(list(map(picture_vectors, photos))))
+    for train, val in _samples(model, sets):
+        calibration = _with_pictures(model, calibration, train, val)
         trained_on += train[:1]
         held_out += val
     if _count(held_out) >= MIN_SCORED:
         calibration = with_curve(calibration, *judge(model, held_out))
-    elif photos := held_out + trained_on:
+    elif (photos := held_out + trained_on) and not (model.rehearsal and model.calibration.domains):
         calibration = with_curve(calibration, judge(model, photos).support, cider=None)
-    else:
+    else:  # after rehearsal, the start's curve ranks better than one from photos that were learnt by heart
         calibration = replace(calibration, level=None)
-    if calibration.level is None:
+    if not calibration.domains:
+        logger.warning("The confidence is always 0, since it needs %d captioned photos to be fitted.", MIN_PHOTOS)
+    elif calibration.level is None:
         logger.info("The confidence only ranks captions. To be a chance, it needs %d validation photos.", MIN_SCORED)
     else:
         logger.info("The confidence is the chance that a caption scores at least %.0f CIDEr.", calibration.level)
     return calibration
+
+
+def with_pictures_of(model: keras.Model, data: CaptionDataset) -> Calibration:
+    """The model's calibration, with the data set's pictures made familiar."""
+    calibration = model.calibration
+    for train, val in _samples(model, [data]):
+        calibration = _with_pictures(model, calibration, train, val)
+    return calibration
+
+
+def _samples(model: keras.Model, sets: Sequence[Source]) -> Iterator[tuple[list[Batch], list[Batch]]]:
+    for data in itertools.chain(*map(_unmixed, sets)):
+        yield sample(model, data, "train"), sample(model, data, "val") if isinstance(data, CaptionDataset) else []
+
+
+def _with_pictures(model: keras.Model, calibration: Calibration, train: list[Batch], val: list[Batch]) -> Calibration:
+    if not train:
+        return calibration
+    if model.rehearsal and calibration.domains:
+        _, deviation = model.detector.statistics(regions=2)
+        return with_examples(calibration, np.concatenate(list(map(picture_vectors, train))), np.sum(deviation[1] ** 2))
+    return with_domain(calibration, np.concatenate(list(map(picture_vectors, train + val))))
 
 
 def sample(model: keras.Model, data: Source, split: str) -> list[Batch]:
@@ -117,15 +140,31 @@ def with_domain(calibration: Calibration, vectors: np.ndarray) -> Calibration:
     if is_covered or len(vectors) < MIN_PHOTOS:
         return calibration
     missing = max(LEAST_VARIANCE * np.mean(vectors**2) - vectors.var(axis=0).mean(), 1e-9)
-    vectors = vectors + np.random.default_rng(0).normal(0, missing**0.5, vectors.shape).astype(np.float32)
+    blurred = vectors + np.random.default_rng(0).normal(0, missing**0.5, vectors.shape).astype(np.float32)
 
     folds = np.array_split(np.arange(len(vectors)), FOLDS)
-    distances = [_gaussian(np.delete(vectors, fold, axis=0)).squared_distances(vectors[fold]) for fold in folds]
-    logs = np.log(np.concatenate(distances))
+    fits = [_gaussian(np.delete(blurred, fold, axis=0)) for fold in folds]
+
+    def held_out(rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([fit.squared_distances(rows[fold]) for fit, fold in zip(fits, folds, strict=True)])
+
+    logs = np.log(held_out(blurred))
     deviations = EDGE + EDGE_GROWTH * np.log(min(1, len(vectors) / STORED_PHOTOS))
     edge = np.exp(logs.mean() + deviations * max(logs.std(), LEAST_DEVIATION))
-    domain = _gaussian(vectors)
+    if calibration.has_forgotten:  # its user expects it to know everyday photos, and the usual edge takes many in
+        edge = min(edge, max(np.quantile(held_out(vectors), CLOSE_SHARE), CLOSE_EDGE * np.exp(logs.mean())))
+    domain = _gaussian(blurred)
     return replace(calibration, domains=(*calibration.domains, replace(domain, scale=float(domain.scale / edge))))
+
+
+def with_examples(calibration: Calibration, vectors: np.ndarray, region_variance: float) -> Calibration:
+    """Makes only the pictures near each of these familiar. A Gaussian of a few varied ones would take in all others."""
+    if (calibration.familiarities(tf.constant(vectors))[:, 1:].numpy() > 0.5).any(axis=1).all():
+        return calibration
+    balls = Domain(
+        vectors.astype(np.float16), np.zeros((0, vectors.shape[1]), np.float16), float(1 / (REACH * region_variance))
+    )
+    return replace(calibration, domains=(*calibration.domains, balls))
 
 
 def with_curve(calibration: Calibration, support: np.ndarray, cider: np.ndarray | None) -> Calibration:

@@ -19,9 +19,9 @@ from keras_vscap.explaining.editing import Edits
 from keras_vscap.explaining.explainer import Explainer
 from keras_vscap.models.extending import extend
 from keras_vscap.text import END, FIRST_WORD, PAD
-from keras_vscap.training.calibration import sample, with_curve, with_domain
+from keras_vscap.training.calibration import sample, with_curve, with_domain, with_examples
 from scripts.experiments.non_photos import TUNING, generate
-from tests.toys import toy_batch, toy_model, toy_schema
+from tests.toys import EVERYTHING, toy_batch, toy_model, toy_schema
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.photos import load_photo
 
@@ -67,14 +67,36 @@ def test_pictures_that_are_all_alike_leave_room_for_an_int8_backbone():
     assert familiar(calibration, kind_of_picture(1, 50)) == 0
 
 
+def test_a_few_examples_make_only_their_neighbours_familiar():
+    start, kinds = (
+        with_domain(Calibration(), kind_of_picture(0, 500)),
+        [kind_of_picture(n, 4, 0.3) for n in range(1, 40)],
+    )
+    examples = np.stack([kind[0] for kind in kinds[:25]])
+    tuned = with_examples(start, examples, region_variance=2 * SIZE)
+    tuned = Calibration.from_config(json.loads(json.dumps(tuned.get_config())), SIZE)
+    assert familiar(tuned, np.concatenate(kinds[:25])) > 0.95 and familiar(tuned, np.concatenate(kinds[25:])) == 0
+    assert with_examples(tuned, examples, region_variance=2 * SIZE) is tuned
+
+
+def test_what_is_forgotten_vouches_for_no_picture_and_no_name():
+    photos, charts = (kind_of_picture(seed, 100) for seed in range(2))
+    first = with_domain(Calibration(), photos)
+    tuned = Calibration.from_config(with_domain(first.forgotten(), charts).get_config(), SIZE)
+    assert familiar(tuned, photos) == 0 and familiar(tuned, charts) > 0.95
+    assert tuned.domains[0].scale > with_domain(Calibration(), charts).domains[0].scale  # a closer edge
+    assert np.median(tuned.familiarities(charts)[:, 1]) > 0.5  # the column that holds names back
+    assert np.min(first.trust_in_names(charts)) == 1 and np.max(tuned.trust_in_names(photos)) < 0.01
+
+
 def test_the_curve_gives_the_true_chance():
     random = np.random.default_rng(0)
     support = random.uniform(-5, 0, 4000).astype(np.float32)
     chance = expit(0.7 * support + 2)
     cider = 100.0 * (random.random(4000) < chance)
-    calibration = with_curve(Calibration(), support, cider)
+    calibration = with_curve(Calibration((EVERYTHING,)), support, cider)
     assert calibration.level == pytest.approx(cider.mean() / 2)
-    np.testing.assert_allclose(calibration.confidence(tf.zeros([4000, 1]), support[:, None])[:, 0], chance, atol=0.03)
+    np.testing.assert_allclose(calibration.confidence(tf.zeros([4000, 6]), support[:, None])[:, 0], chance, atol=0.03)
 
     assert with_curve(Calibration(), support, 100.0 * (support < -3)).slope > 0  # luck cannot turn it upside down
     unscored = with_curve(Calibration(), support - 2, None)
@@ -143,22 +165,24 @@ def test_a_large_split_is_sampled_all_along(model, data, monkeypatch):
 
 def test_every_kind_of_captioner_has_a_confidence():
     schema = toy_schema()
-    batch, members = toy_batch(schema), [toy_model(), toy_model(CRUR, seed=1)]
+    batch, members = toy_batch(schema), [toy_model(is_calibrated=True), toy_model(CRUR, seed=1, is_calibrated=True)]
     ensemble, options = keras_vscap.load_model(members), DecodingOptions(sample=True, n_best=2)
     found = ensemble.search(batch, options, tf.constant([0, 0]))
     theirs = [member.confidence(batch, found["tokens"]) for member in members]
     np.testing.assert_allclose(found["confidence"], np.mean(theirs, axis=0), atol=1e-6)
 
     hadamard = HadamardCaptioner(schema, hidden_size=4, snap=False)
+    assert all(best.confidence == 0 for (best,) in hadamard.decode(batch, DecodingOptions()))
+    hadamard.calibration = Calibration((EVERYTHING,))
     assert all(0 < best.confidence < 1 for (best,) in hadamard.decode(batch, DecodingOptions()))
 
 
-def test_a_model_of_format_1_is_uncalibrated():
+def test_a_model_that_was_never_calibrated_vouches_for_nothing():
     stored = Path(__file__).parents[1] / "stored/1"
     old = keras_vscap.load_model(stored / "model.keras")
     assert old.calibration == Calibration()
     batch = next(iter(keras_vscap.CaptionDataset(stored / "data", schema=old.schema).features("train")))
-    assert all(UNSURE < best.confidence < 1 for (best,) in old.decode(batch, DecodingOptions()))
+    assert all(best.confidence == 0 for (best,) in old.decode(batch, DecodingOptions()))
 
 
 def test_explanations_and_the_demo_tell_it(vscap, model, run, pictures):

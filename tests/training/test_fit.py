@@ -2,16 +2,19 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import keras_vscap
 from keras_vscap import VSLSTM, CaptionDataset, CaptionScores
 from keras_vscap.layers.attribute_detector import AttributeDetector, noisy_or_gradient
 from tests.conftest import SMALL
-from tests.toys import affine, scramble, sigmoid
+from tests.toys import affine, scramble, sigmoid, toy_model
+from tfrecords_tools.errors import InputError
 
 
 def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_path):
@@ -39,7 +42,7 @@ def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_p
     command = [sys.executable, "-c", code, tmp_path / "best.keras", pictures / "photos/test0.png"]
     assert subprocess.check_output(command, text=True) == "A red ball on snow\n"
 
-    with pytest.raises(tf.errors.InvalidArgumentError, match="another vocabulary"):
+    with pytest.raises(InputError, match="another vocabulary"):
         model.fit(CaptionDataset(data, max_words=5).batches("train"), verbose=0)
 
 
@@ -61,3 +64,17 @@ def test_the_detectors_gradient_is_that_of_its_cross_entropy_and_survives_extrem
     np.testing.assert_allclose(noisy_or_gradient(used, logits, mask), tape.gradient(loss, logits), atol=1e-5)
     for extreme in (-1e4, 1e4):
         assert np.isfinite(noisy_or_gradient(used, logits + extreme, mask)).all()
+
+
+def test_keras_habits_work_or_say_what_to_call(run, data):
+    model = keras_vscap.Captioner.from_preset(run)
+    assert isinstance(model, VSLSTM) and VSLSTM.from_preset("mobile").styles
+    with pytest.raises(InputError, match="not a CRUR"):
+        keras_vscap.CRUR.from_preset(run)
+    with pytest.raises(InputError, match=r"model.generate\(pixels\)"):
+        model(np.zeros((1, 32, 32, 3), np.uint8))
+
+    styled = toy_model(schema=replace(model.schema, styles=("simple",)), styles=True)
+    styled.compile("adam")
+    with pytest.raises(InputError, match="schema=model.schema"):
+        styled.fit(CaptionDataset(data, max_words=5).batches("train"), verbose=0)

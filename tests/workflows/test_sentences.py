@@ -51,13 +51,15 @@ def text(small_tower, lines, data):
     return keras_vscap.prepare_sentences(lines, lines.parent / "text", pairs=data).folder
 
 
-def test_sentences_alone_teach_a_model_to_caption_photos(text, pictures, tmp_path):
+def test_sentences_alone_teach_a_model_to_caption_photos(text, pictures, data, tmp_path, caplog):
     keras_vscap.train(text, tmp_path, epochs=4, punctuation=False, **QUICK)
     model = keras_vscap.load_model(tmp_path)
     captions = model.caption([pictures / f"photos/test{number}.png" for number in range(12)])
     assert sum(caption == f"A {c} ball on {g}" for caption, (c, g) in zip(captions, SCENES, strict=True)) >= 9
     assert not model.seen_photos.packed
-    assert not model.calibration.domains  # or every real photo would be unfamiliar
+    assert "Nothing was checked on photos" in caplog.text
+    assert next(model.candidates([pictures / "photos/test0.png"]))[0].confidence == 0  # no photo has fitted it
+    model.calibrate(CaptionDataset(data))
     assert next(model.candidates([pictures / "photos/test0.png"]))[0].confidence > UNSURE
 
 
@@ -73,6 +75,10 @@ def test_the_shipped_maps_need_no_photo(backbone, size, lines, tmp_path, vscap):
     status, output, _ = vscap("prepare", lines, "--text-only", "--out", tmp_path, "--backbone", backbone)
     assert (status, output) == (0, f"{tmp_path}: 96 sentences\n")
     assert next(iter(CaptionDataset(tmp_path).features("train")))["regions"].shape == (96, 1, size)
+
+
+def test_sentences_get_the_backbone_that_suits_them(lines, tmp_path):
+    assert keras_vscap.prepare_sentences(lines, tmp_path).encoder["backbone"] == "siglip2-base"
 
 
 def test_preparing_carries_on_and_embeds_no_sentence_twice(lines, tmp_path, monkeypatch):
