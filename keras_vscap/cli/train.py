@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import asdict
 
 from keras_vscap.cli.console import tidy_console
+from keras_vscap.cli.options import add_backbone_argument
 from keras_vscap.runtime.model_file import RUN_MODEL
 from keras_vscap.utils.settings import Settings
 from keras_vscap.workflows.train_config import CONFIGS, PRESETS
@@ -13,7 +14,7 @@ from tfrecords_tools.errors import InputError
 from tfrecords_tools.files import as_path
 from tfrecords_tools.manifest import Manifest
 
-OWN_OPTIONS = ("weights", "model", "objective", "init", "preset", "overwrite")
+OWN_OPTIONS = ("weights", "model", "objective", "init", "preset", "backbone", "overwrite")
 SHORTCUTS = ("epochs", "seed", "gamma")
 GC_THRESHOLD = 100_000  # at the usual 700, importing and tracing spend seconds on looking for garbage
 
@@ -33,7 +34,7 @@ class _Help(argparse.Action):
         for name, group in groups.items():
             pairs = " ".join(f"{key}={value}".lower() for key, value in asdict(group()).items())
             print(f"  for {name}:", textwrap.indent(textwrap.fill(pairs), "    "), sep="\n")
-        print("  with --init, epochs and learning_rate follow the data")
+        print("  with --init: rehearse=auto, and epochs and learning_rate follow the data")
         print("  for a new model's embedding:\n    word_vectors=FILE")
         parser.exit()
 
@@ -51,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--objective", choices=CONFIGS, default="xe", help="cross-entropy (default), or self-critical")
     parser.add_argument("--init", metavar="MODEL", help="fine-tune or refine this model")
     parser.add_argument("--preset", choices=PRESETS, help="start from the settings of the model's paper")
+    add_backbone_argument(parser)
     parser.add_argument("--epochs", type=int, metavar="N", help="passes over the training photos")
     parser.add_argument("--seed", type=int, metavar="N", help="of the run's random numbers (0)")
     parser.add_argument("--gamma", type=float, metavar="G", help="state perturbation, for SCST")
@@ -72,8 +74,11 @@ def run(arguments: argparse.Namespace) -> None:
     for folder in arguments.data:
         Manifest.read(folder)  # a wrong one is told before TensorFlow loads
     gc.set_threshold(GC_THRESHOLD)
+    from keras_vscap.workflows.baselines import described
     from keras_vscap.workflows.training import train
 
     best = train(arguments.data, arguments.out, **{name: getattr(arguments, name) for name in OWN_OPTIONS}, **settings)
+    kept = f"epoch {best['epoch']}" if best["epoch"] else "no gain, so it is the start model"
     score = f", validation CIDEr {best['val_CIDEr']:.1f}" if "val_CIDEr" in best else ""
-    print(f"{as_path(arguments.out) / RUN_MODEL}: epoch {best['epoch']}{score}")
+    rivals = f", against {described(best['baselines'])}" if best.get("baselines") else ""
+    print(f"{as_path(arguments.out) / RUN_MODEL}: {kept}{score}{rivals}")

@@ -20,7 +20,7 @@ from tfrecords_tools.files import local_copy, remove, replacing, visible_entries
 logger = logging.getLogger(__name__)
 
 MONITOR = "val_CIDEr"
-AMPLE_VALIDATION_PHOTOS, CIDER_SPREAD = 200, 80.0  # the second is about the standard deviation of one photo's CIDEr
+AMPLE_VALIDATION_PHOTOS = 200
 LAST = math.inf
 REPLACEMENT = ".replacement"
 
@@ -121,11 +121,12 @@ class RunFolder:
         model.save_for_use(self.model)
         return history[-1:]
 
-    def finish(self, history: list[Logs], margin: float = 0.0) -> None:
+    def finish(self, history: list[Logs], margin: float = 0.0, **further: object) -> None:
+        """The summary has the kept epoch's logs, and `further`."""
         self._write_history(history)
         with replacing(self._curves) as draft:
             draw_curves(history, draft)
-        write_text(self._summary, json.dumps(best_of(history, margin), indent=1))
+        write_text(self._summary, json.dumps(best_of(history, margin) | further, indent=1))
         remove(self._checkpoint)
         if self._replaces:
             self._replaces._adopt(self)
@@ -143,19 +144,19 @@ def _is_whole(archive: Path) -> bool:
 
 
 def noise_margin(validation_photos: int) -> float:
-    """On few photos, an early epoch can lead by so much CIDEr through luck alone."""
-    return CIDER_SPREAD / validation_photos**0.5 if 0 < validation_photos < AMPLE_VALIDATION_PHOTOS else 0.0
+    """On few photos, an early epoch can lead by this share through luck: a photo's CIDEr varies by about its mean."""
+    return validation_photos**-0.5 if 0 < validation_photos < AMPLE_VALIDATION_PHOTOS else 0.0
 
 
 def best_of(history: list[Logs], margin: float = 0.0) -> Logs:
-    """The latest epoch whose validation CIDEr is within `margin` of the best, and not below the starting model's.
+    """The latest epoch whose validation CIDEr is within the share `margin` of the best, and not below the start's.
 
     With a margin of `LAST`, it is the last epoch, however it scored.
     """
     if margin == LAST:
         return history[-1]
     scores = {logs["epoch"]: logs.get(MONITOR, 0) for logs in history}
-    least = max(max(scores.values()) - margin, scores.get(0, 0))
+    least = max(max(scores.values()) * (1 - margin), scores.get(0, 0))
     return next(logs for logs in reversed(history) if logs.get(MONITOR, 0) >= least)
 
 
@@ -174,12 +175,13 @@ class BestCheckpoint(keras.callbacks.Callback):
         self.keep(self.model, {"epoch": epoch + 1} | logs)
         self.model.stop_training = is_stale(self._history, self._patience, self._margin)
 
-    def keep(self, model: keras.Model, logs: Logs) -> None:
+    def keep(self, model: keras.Model, logs: Logs, scored: keras.Model | None = None) -> None:
+        """`scored` is the model that the logs are of, if that is not the one in training."""
         if not all(np.isfinite(weight).all() for weight in model.get_weights()):  # no loss has seen the last update
             raise InputError(DIVERGED)
         self._history.append(logs)
         if best_of(self._history, self._margin) is logs:
-            model.save_for_use(self._folder.model)
+            (scored or model).save_for_use(self._folder.model)
         self._folder.save(model, self._history)
 
 

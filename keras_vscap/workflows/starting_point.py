@@ -5,12 +5,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from keras_vscap.data.dataset import CaptionDataset
+from keras_vscap.data.dataset import BATCH_SIZE, CaptionDataset
 from keras_vscap.data.mixing import Paths
 from keras_vscap.models import Captioner, load_keras_model
-from keras_vscap.models.extending import extend, novelty
+from keras_vscap.models.extending import PASSES, extend
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.vocabulary import TextSettings
@@ -19,7 +19,13 @@ from keras_vscap.utils.settings import check_names
 from keras_vscap.workflows.train_config import FineTuningConfig, TrainConfig
 from tfrecords_tools.errors import InputError
 
+if TYPE_CHECKING:
+    from keras_vscap.vision.networks import BackboneSource
+
 logger = logging.getLogger(__name__)
+
+# A few captions are to be learnt word for word, with as little change as that takes.
+REHEARSING_SCHEDULE = {"epochs": 5, "learning_rate": 1e-3, "label_smoothing": 0.0}
 
 
 class Start(NamedTuple):
@@ -27,10 +33,12 @@ class Start(NamedTuple):
     data: CaptionDataset
     config: TrainConfig
     origin: dict[str, object]  # what decides them, beyond the model's settings and the data set
+    trained: Captioner | None = None  # the model of `--init`, as it came
+    backbone: "BackboneSource | None" = None
 
     @property
     def is_new(self) -> bool:
-        return "init" not in self.origin
+        return self.trained is None
 
 
 class Mixture(NamedTuple):
@@ -53,23 +61,40 @@ def new_model(family: type[Captioner], mix: Mixture, config: TrainConfig, preset
     return Start(model, data, config, text | {"word_vectors": vectors and str(vectors)})
 
 
-def trained_model(source: Path, mix: Mixture, config: TrainConfig, preset: dict, settings: dict) -> Start:
+def trained_model(
+    source: Path,
+    mix: Mixture,
+    config: TrainConfig,
+    preset: dict,
+    settings: dict,
+    backbone: "BackboneSource | None" = None,
+) -> Start:
     """Only cross-entropy adds words: SCST learns from what the model writes, and a TPR has a fixed size."""
     model = load_keras_model(source, dtype=config.dtype)
+    if backbone:
+        model.image_encoder(backbone)
     origin: dict[str, object] = {"init": hashlib.sha256(source.read_bytes()).hexdigest()[:16]}
     if isinstance(config, FineTuningConfig) and isinstance(model, WordByWordCaptioner):
         check_names(settings, config.field_names() + TextSettings.field_names())
         text = {name: settings[name] for name in TextSettings.field_names() if name in settings}
-        grown, data = extend(model, mix.paths, weights=mix.weights, **text)
-        config = config.among(config.schedule(data.count("train"), novelty(model, data)) | preset | settings)
+        grown, data = extend(model, mix.paths, weights=mix.weights, rehearse=config.rehearse, backbone=backbone, **text)
+        config = config.among(_schedule(grown, data) | preset | settings)
         checked = asdict(TextSettings.of(text))
-        return Start(grown, data, config, origin | {name: checked[name] for name in text})
+        return Start(grown, data, config, origin | {name: checked[name] for name in text}, model)
     check_names(settings, config.field_names())
     data = CaptionDataset.for_schema(mix.paths, model.schema, weights=mix.weights)
     model.seen_photos = model.seen_photos.including(data.training_photos())
     can_grow = isinstance(model, WordByWordCaptioner)
     _check_coverage(data, "Fine-tune it with --objective xe first." if can_grow else "Train without --init.")
-    return Start(model, data, config, origin)
+    return Start(model, data, config, origin, model)
+
+
+def _schedule(model: Captioner, data: CaptionDataset) -> dict[str, float]:
+    """So many passes through all that it learns from. A small set's epoch has several, and two epochs are the least."""
+    if model.rehearsal:
+        return REHEARSING_SCHEDULE
+    passes_in_an_epoch = data.steps() * BATCH_SIZE / data.count("train")
+    return {"epochs": max(2, min(PASSES, round(PASSES / passes_in_an_epoch)))}
 
 
 def _check_coverage(data: CaptionDataset, cure: str) -> None:

@@ -6,9 +6,6 @@ from typing import Any, Literal
 from keras_vscap.training import SAMPLES
 from keras_vscap.utils.settings import Settings, bounded, share
 
-SAME_LANGUAGE_RATE, NEW_LANGUAGE_RATE = 1e-3, 4e-3  # the first is for 100 photos, and grows with their number
-FEW_PHOTOS, FEW_PHOTOS_SCHEDULE = 200, {"epochs": 2, "learning_rate": 3e-3}  # in a new language
-
 
 @dataclass(frozen=True)
 class TrainConfig(Settings):
@@ -52,15 +49,10 @@ class CrossEntropyConfig(TrainConfig):
 
 @dataclass(frozen=True)
 class FineTuningConfig(CrossEntropyConfig):
-    """Its schedule follows the data: a new language has far more to learn, and few photos are soon learnt by heart."""
+    """Unless `epochs` is given, it follows the data."""
 
-    @staticmethod
-    def schedule(photos: int, novelty: float) -> dict[str, float]:
-        if novelty >= 1 and photos < FEW_PHOTOS:
-            return dict(FEW_PHOTOS_SCHEDULE)
-        growth = (photos / 100) ** 0.5
-        rate = max(NEW_LANGUAGE_RATE * min(novelty, 1), min(SAME_LANGUAGE_RATE * growth, TrainConfig.learning_rate))
-        return {"epochs": min(max(round(3 * growth), 2), TrainConfig.epochs), "learning_rate": rate}
+    learning_rate: float = bounded(2.5e-3, 1e-12)
+    rehearse: bool | None = None  # as in `extend`
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, fields
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import keras
 import numpy as np
@@ -15,16 +15,28 @@ from keras_vscap.data.dataset import CaptionDataset
 from keras_vscap.data.mixing import MIN_EPOCH_STEPS, MIN_VALIDATION_IMAGES, Paths, Source
 from keras_vscap.metrics.rewards import Bleu, CiderD, Grounded, Mix, Reward, Unstocked
 from keras_vscap.models import FAMILIES, Captioner, load_keras_model
+from keras_vscap.models.fitting import Fitting
 from keras_vscap.models.word_by_word import WordByWordCaptioner
 from keras_vscap.runtime import model_file
 from keras_vscap.training.callbacks import CaptionScores, Logs, Progress, terminating_on_nan
 from keras_vscap.training.distribution import Distribution, StopWithChief
+from keras_vscap.training.memories import Memories
 from keras_vscap.training.objectives import CrossEntropy, Objective
 from keras_vscap.training.optimizer import FusedAdam, staircase, warm_up_and_decay
 from keras_vscap.training.review import review
-from keras_vscap.training.run_folder import LAST, BestCheckpoint, RunFolder, is_stale, noise_margin, training_state
+from keras_vscap.training.run_folder import (
+    LAST,
+    MONITOR,
+    BestCheckpoint,
+    RunFolder,
+    best_of,
+    is_stale,
+    noise_margin,
+    training_state,
+)
 from keras_vscap.training.self_critical import SelfCritical, draw_chances, drawn_by_references
 from keras_vscap.utils.devices import name_devices
+from keras_vscap.workflows.baselines import cider, nearest_captions
 from keras_vscap.workflows.starting_point import Mixture, Start, new_model, trained_model
 from keras_vscap.workflows.train_config import (
     CONFIGS,
@@ -35,10 +47,18 @@ from keras_vscap.workflows.train_config import (
     TrainConfig,
 )
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.files import PathLike, as_path, local_copy, sole_writer
+from tfrecords_tools.files import PathLike, as_path, is_local, local_copy, sole_writer
 from tfrecords_tools.pipeline import Part
 
+if TYPE_CHECKING:
+    from keras_vscap.vision.networks import BackboneSource
+
 logger = logging.getLogger(__name__)
+
+NOT_CHECKED = (
+    "Nothing was checked on photos. To check, caption 20 or more photos, and run `vscap prepare CAPTIONS --images DIR "
+    "--out DATA --backbone %s`. Then give DATA to `vscap train` beside the sentences, or to `vscap evaluate`."
+)
 
 Choice = TypeVar("Choice")
 BatchesOf = Callable[[int, tf.Tensor], tf.data.Dataset]
@@ -53,6 +73,7 @@ def train(
     objective: str = "xe",
     init: PathLike | None = None,
     preset: str | None = None,
+    backbone: "BackboneSource | None" = None,
     overwrite: bool = False,
     strategy: tf.distribute.Strategy | None = None,
     **settings: object,
@@ -67,12 +88,14 @@ def train(
         objective: `"xe"` for cross-entropy, or `"scst"` for self-critical training.
         init: A model to fine-tune or refine: a run folder, a `.keras` file or a shipped model's name.
         preset: `"paper"` gives the settings of the family's paper.
+        backbone: The model's backbone, as in `load_model`. Only a run that reads photos needs it.
         overwrite: Whether another run at `out` may be replaced, once this one has finished.
         strategy: By default the run takes all visible GPUs, on all the machines that TF_CONFIG lists.
         **settings: Those of the run and the text and, unless it comes from `init`, of the model.
 
     Returns:
-        The logs of the epoch that was kept.
+        The logs of the epoch that was kept, which is 0 if none beat `init`. `baselines` has the validation CIDEr of
+        `init`, as `start`, and of the `nearest` training photo's caption.
 
     Example:
         ```python
@@ -100,27 +123,38 @@ def train(
     distribution, folder = Distribution(strategy), RunFolder(as_path(out))
     keras.utils.set_random_seed(config.seed + 1)  # under a global seed of 0, tf.data takes no tensor seeds
     start = (
-        trained_model(source, Mixture(data, weights), config, presets, settings)
+        trained_model(source, Mixture(data, weights), config, presets, settings, backbone)
         if source
         else new_model(family, Mixture(data, weights), config, presets, settings)
     )
-    config = start.config
+    start, config = start._replace(backbone=backbone), start.config
+    shown = {} if init is None else {"start": _name_to_find_again(init)}
     names = {"model": type(start.model).__name__, "objective": objective, "data": _fingerprint(start.data)}
     identity = names | start.origin | asdict(start.model.settings) | asdict(config)
     with distribution.together(), sole_writer(folder.path) if distribution.is_chief else nullcontext():
         distribution.check_agreement(identity | {"words and labels": start.model.schema.fingerprint})
         claimed = folder.claim(identity, overwrite) if distribution.is_chief else folder
         if distribution.ask_chief(lambda: claimed.summary) is None:
-            _run(start, config, claimed, distribution)
+            _run(start, config, claimed, distribution, shown)
         else:
             logger.info("This run has finished already.")
         return distribution.ask_chief(lambda: folder.summary or {})
 
 
-def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Distribution) -> None:
+def _name_to_find_again(model: PathLike) -> str:
+    path = model_file.locate(model)
+    return str(model) if path in model_file.SHIPPED.values() or not is_local(path) else str(path.absolute())
+
+
+def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Distribution, shown: Logs) -> None:
     """Only the chief touches the folder, so the workers need not share a disk."""
     model, data = start.model, start.data
     name_devices()
+    # Drawn now, since a model that gains no words is trained in place.
+    is_calibrated = start.trained and start.trained.calibration.domains
+    memories = Memories.of(start.trained) if is_calibrated and distribution.is_chief else None
+    if start.backbone:
+        model.image_encoder(start.backbone)
     logger.info(
         "%s with %s weights and %d words, on %s.",
         *(type(model).__name__, f"{model.count_params():,}", len(model.schema.vocabulary.ids), _sizes(data)),
@@ -128,6 +162,8 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     if distribution.is_chief and start.is_new and not folder.can_resume:
         model.adapt(data, config.bfloat16)
     model, fed = distribution.mirror(model), data if config.tune_backbone == "none" else data.with_photos()
+    if start.backbone and model is not start.model:
+        model.image_encoder(start.backbone)
     batches_of, steps = _epoch(fed, config, distribution)
     objective = _objective(model, data, config, steps)
     with distribution.strategy.scope():
@@ -146,7 +182,8 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     duties = _chiefs_duties(model, start, config, folder, history, margin) if distribution.is_chief else []
     if first < config.epochs and not is_stale(history, config.patience, margin):
         with terminating_on_nan() as terminate_on_nan:
-            model.fit(
+            Fitting.fit(  # without the model's own check for forgetting, which is due for the epoch that is kept
+                model,
                 _feed(batches_of, steps, config, first, distribution),
                 steps_per_epoch=steps,
                 initial_epoch=first,
@@ -156,11 +193,35 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
                 verbose=0,
             )
     if distribution.is_chief:
-        best = load_keras_model(local_copy(folder.model))
-        review(best, data)
-        best.calibrate(data)
-        best.save_for_use(folder.model)
-        folder.finish(history, margin)
+        if best_of(history, margin)["epoch"]:  # else it is the start, which has learnt nothing from these pictures
+            _finish_model(start, folder, memories)
+        if not data.grid_share:
+            logger.warning(NOT_CHECKED, model.schema.encoder.backbone)
+        folder.finish(history, margin, baselines=_baselines(start, history), **shown)
+
+
+def _finish_model(start: Start, folder: RunFolder, memories: Memories | None) -> None:
+    best = load_keras_model(local_copy(folder.model))
+    best.rehearsal = start.model.rehearsal
+    if start.backbone:
+        best.image_encoder(start.backbone)
+    review(best, start.data)
+    if memories and memories.are_forgotten_by(best):
+        logger.info("The model has forgotten what its start knew, so it is unsure of pictures unlike yours.")
+        best.calibration = best.calibration.forgotten()
+    best.calibrate(start.data)
+    best.save_for_use(folder.model)
+
+
+def _baselines(start: Start, history: list[Logs]) -> dict[str, float | None]:
+    if MONITOR not in history[-1]:
+        return {}
+    data, seen = start.data, start.data.seen_by(start.model, "val")
+    references = {image: texts for image, texts in data.references("val").items() if image not in seen}
+    scores = {"start": history[0][MONITOR]} if history[0]["epoch"] == 0 else {}
+    if nearest := nearest_captions(data.manifest, "val"):
+        scores["nearest"] = cider(nearest, references)
+    return {name: score for name, score in scores.items() if score is not None}
 
 
 def _fingerprint(data: CaptionDataset) -> str:
@@ -194,10 +255,10 @@ def _chiefs_duties(
     if seen := len(start.data.seen_by(model, "val")):
         logger.warning("The model has trained on %d of the validation photos, which are left out.", seen)
     scores = [CaptionScores(start.data)] if start.data.count("val") - seen >= MIN_VALIDATION_IMAGES else []
-    if not history and not scores:
+    if not history and not scores and start.data.grid_share:
         logger.info("With under %d validation photos, the last epoch is kept.", MIN_VALIDATION_IMAGES)
-    elif not history and not start.is_new:  # so that it never ends worse than it began
-        checkpoint.keep(model, {"epoch": 0} | scores[0].measure(model))
+    elif not history and scores and not start.is_new:  # so that it never ends worse than it began
+        checkpoint.keep(model, {"epoch": 0} | scores[0].measure(start.trained), start.trained)
     board = [keras.callbacks.TensorBoard(folder.logs, write_graph=False)] if config.tensorboard else []
     return [*scores, Progress(history[-1]["epoch"] if history else 0), *board, checkpoint]
 

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 import keras_vscap
+from keras_vscap.metrics.word_errors import word_errors
 from keras_vscap.runtime.base import PhotoCaptioner
 from tfrecords_tools.errors import InputError
 
@@ -55,3 +56,24 @@ def test_settings_that_the_weights_cannot_fill_are_refused_before_any_are_made(r
             new.writestr(name, old.read(name).replace(b'"hidden_size": 32', b'"hidden_size": 60000'))
     with pytest.raises(InputError, match="weights, which it does not hold"):
         keras_vscap.load_model(tmp_path / "huge.keras")
+
+
+def test_missed_and_wrong_words_show_that_the_product_is_right_and_the_colour_is_not():
+    references = {"a": ["A red shirt"], "b": ["Red shoe", "The red boot", "Red shoe for men"], "c": ["A blue shirt"]}
+    errors = word_errors({"a": "Blue shirt", "b": "A blue shoe", "c": "The blue shirt"}, references)
+    assert errors == {"missed": [("red", 2, 2)], "wrong": [("blue", 2, 3)]}
+
+
+def test_a_run_with_no_gain_says_so_and_is_scored_beside_its_start(run, data, backbone, tmp_path, vscap):
+    start, out = shutil.copy(run / "model.keras", tmp_path / "start.keras"), tmp_path / "run"
+    ruinous = ["--backbone", backbone, "--epochs", 1, "--set", "learning_rate=1", "rehearse=false"]
+    _, result, _ = vscap("train", data, "--init", start, "--out", out, *ruinous)
+    assert "no gain" in result and "for the start model" in result and "for the nearest training photo" in result
+    assert keras_vscap.load_model(out).get_config() == keras_vscap.load_model(start).get_config()
+
+    report = json.loads(vscap("evaluate", out, data, "--backbone", backbone, "--json", "--no-meteor")[1])
+    assert report["baselines"]["start"] == report["CIDEr"] and report["baselines"]["nearest"] > report["CIDEr"] / 3
+    start.write_bytes(b"another model")
+    _, table, messages = vscap("evaluate", out, data, "--no-meteor")
+    assert "has changed" in messages and "CIDEr of the start" not in table
+    assert "CIDEr of nearest" in table and "Missed words" in table

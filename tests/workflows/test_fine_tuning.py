@@ -6,13 +6,16 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 
 import keras_vscap
 from keras_vscap import CRUR, VSCRUR, VSLSTM, CaptionDataset
 from keras_vscap.data.schema import Schema
-from keras_vscap.models.extending import extend
+from keras_vscap.decoding.options import UNSURE, DecodingOptions
+from keras_vscap.models.extending import extend, is_new_language
 from keras_vscap.text import grammar
 from keras_vscap.text.clauses import STYLES
+from keras_vscap.text.word_counts import WordCounts
 from keras_vscap.training.run_folder import BestCheckpoint
 from keras_vscap.workflows.starting_point import Mixture, trained_model
 from keras_vscap.workflows.train_config import VS_LSTM_PAPER, FineTuningConfig
@@ -37,6 +40,19 @@ def fruit(backbone, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_tagger(monkeypatch):
     monkeypatch.setattr(grammar, "load_parser", lambda: None)
+
+
+def prepared(folder, backbone, count, captions_of, strange=False):
+    write_picture_set(folder, (("train", count),), captions_of)
+    for number, photo in enumerate((folder / "photos").iterdir() if strange else []):
+        Image.new("RGB", (32, 32), (255, number, 255)).save(photo)
+    keras_vscap.prepare(folder / "captions.csv", folder / "photos", folder / "data", backbone=backbone, grid=2)
+    return folder / "data"
+
+
+@pytest.fixture(autouse=True)
+def few_memories(monkeypatch):
+    monkeypatch.setattr("keras_vscap.training.rehearsal.PICTURES", 400)
 
 
 def labelled_model(data, family, **settings):
@@ -127,12 +143,10 @@ def test_a_models_own_data_adds_nothing(run, data, fruit):
 
 def test_a_new_language_replaces_the_old_words_and_starts_from_their_meanings(run, backbone, tmp_path):
     colours = {"red": "rote", "green": "grüne", "blue": "blaue", "yellow": "gelbe"}
-    write_picture_set(
-        tmp_path, (("train", 48),), lambda colour, ground: [f"Eine {colours[colour]} Kugel auf X{ground}."]
-    )
-    keras_vscap.prepare(tmp_path / "captions.csv", tmp_path / "photos", tmp_path / "data", backbone=backbone, grid=2)
+    german = prepared(tmp_path, backbone, 48, lambda colour, ground: [f"Eine {colours[colour]} Kugel auf X{ground}."])
     old = keras_vscap.load_model(run)
-    new, _ = extend(old, tmp_path / "data")
+    new, _ = extend(old, german)
+    assert not new.calibration.domains and new.rehearsal is None
     assert "ball" not in new.schema.vocabulary.ids and new.schema.vocabulary.closing == "."
 
     def vectors(model, words):
@@ -147,10 +161,50 @@ def test_the_schedule_follows_the_data_unless_it_is_given(run, data, fruit):
         given = FineTuningConfig.of(settings)
         return trained_model(run / "model.keras", Mixture(path), given, preset or {}, settings).config
 
-    assert config(data).learning_rate < 1e-3 < config(fruit).learning_rate
-    assert (config(fruit, epochs="7").epochs, config(fruit, learning_rate=0.5).learning_rate) == (7, 0.5)
-    paper = config(data, VS_LSTM_PAPER, epochs=7)
+    assert (config(data, rehearse=False).epochs, config(fruit).epochs) == (2, 5)
+    paper = config(data, VS_LSTM_PAPER, epochs="7", rehearse=False)
     assert (paper.epochs, paper.batch_size, paper.learning_rate) == (7, 50, 5e-4)
-    assert FineTuningConfig.schedule(photos=5000, novelty=0) == {"epochs": 10, "learning_rate": 2e-3}
-    assert [FineTuningConfig.schedule(200, novelty)["learning_rate"] for novelty in (0.5, 2)] == [2e-3, 4e-3]
-    assert FineTuningConfig.schedule(photos=100, novelty=2) == {"epochs": 2, "learning_rate": 3e-3}
+
+
+def test_the_users_spelling_of_a_word_gets_its_attribute(run, backbone, tmp_path):
+    titles = prepared(tmp_path, backbone, 24, lambda colour, ground: [f"Ball {colour.title()} On {ground}"])
+    model, _ = extend(keras_vscap.load_model(run), titles, rehearse=False)
+    ((_, red, *_),) = model.schema.vocabulary.encode(["Ball Red"]).to_list()
+    assert model.attribute_words[model.hinted_columns[red] - 1] == "red"
+    assert " red" in [token.text for token in model.schema.vocabulary.tokens]
+
+
+def test_a_few_short_captions_of_new_things_are_no_new_language(run):
+    schema = keras_vscap.load_model(run).schema
+    assert not is_new_language(schema, WordCounts.of(["Trilobite fossil", "Brass menorah"] * 12))
+    assert is_new_language(schema, WordCounts.of(["Ein Hund läuft mit einem Stock über die Wiese"] * 24))
+
+
+def test_a_few_corrections_are_learnt_and_the_rest_is_kept(shared, tmp_path):
+    rows = [json.loads(line) for line in (shared / "things/labels.jsonl").read_text().splitlines()]
+    rows = [row for row in rows if row["label"] in ("menorah", "pagoda") and row["split"] == "val"]
+    lines = [f"{row['file_name']},{row['label'].title()}" for row in rows]
+    (tmp_path / "captions.csv").write_text("\n".join(["image,caption", *lines]))
+    keras_vscap.prepare(tmp_path / "captions.csv", shared / "things/photos", tmp_path / "data", backbone="mobile")
+    keras_vscap.train(tmp_path / "data", tmp_path / "run", init="mobile", epochs=2)
+    model = keras_vscap.load_model(tmp_path / "run")
+    assert model.caption([shared / "things/photos" / row["file_name"] for row in rows]) == [
+        row["label"].title() for row in rows
+    ]
+    others = [best for (best,) in model.candidates(sorted((shared / "coco-sample").rglob("*.jpg"))[:12])]
+    assert sum(len(best.text.split()) > 4 for best in others) >= 10  # a close-up may take the new, short style
+    assert np.median([best.confidence for best in others]) > 0.5
+
+
+def test_a_model_that_has_forgotten_its_start_is_unsure_of_its_pictures(run, data, backbone, tmp_path):
+    other = prepared(tmp_path, backbone, 24, lambda colour, ground: ["A ball sold by the dozen"], strange=True)
+    keras_vscap.train(other, tmp_path / "run", init=run, rehearse=False, learning_rate=0.02)
+    model, options = keras_vscap.load_model(tmp_path / "run"), DecodingOptions()
+    old, new = (next(iter(CaptionDataset(each).features("train"))) for each in (data, other))
+    assert max(best.confidence for (best,) in model.decode(old, options)) < UNSURE
+    assert np.median([best.confidence for (best,) in model.decode(new, options)]) > 0.5
+
+    model, extended = extend(keras_vscap.load_model(run), other, rehearse=False)
+    model.compile(keras.optimizers.Adam(0.02))
+    model.fit(extended.batches("train"), verbose=0)
+    assert all(best.confidence == 0 for (best,) in model.decode(old, options))
