@@ -78,13 +78,13 @@ def draw_pictures(
         noise = random.standard_normal((*words.shape[:2], directions.shape[1]), np.float32)
         of_words, of_scene = (_unit(np.tensordot(each, directions, 1)) for each in (words, scene))
         vectors = (clearness * of_words, of_scene, noise)
-        return sum(share**0.5 * vector for share, vector in zip(parts, vectors, strict=True))
+        return np.sum([share**0.5 * vector for share, vector in zip(parts, vectors, strict=True)], axis=0)
 
     is_in_region = random.random((len(shown), regions - 1, shown.shape[1]), np.float32) < REGION_SHARE
     whole = standardized(detector.whole or detector.evidence, shown[:, None], WHOLE_PHOTO_PARTS)
     others = standardized(detector.evidence, shown[:, None] * is_in_region, REGION_PARTS)
     mean, deviation = detector.statistics(regions)
-    return np.float32(mean + deviation * np.concatenate([whole, others], axis=1))
+    return mean + deviation * np.concatenate([whole, others], axis=1, dtype=np.float32)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ class Rehearsal:
         batches = tf.data.Dataset.from_tensor_slices(rows | {"captions": captions}).batch(AT_ONCE)
         chances, ids = map(np.concatenate, zip(*map(likeliest, batches), strict=True))
         by_text = {token.text: number for number, token in enumerate(vocabulary.tokens, FIRST_WORD)}
-        new_ids = np.int32([*range(FIRST_WORD), *(by_text[token.text] for token in schema.vocabulary.tokens)])
+        new_ids = np.array([*range(FIRST_WORD), *(by_text[token.text] for token in schema.vocabulary.tokens)], np.int32)
         rows |= {"captions": new_ids[captions], "chances": chances, "ids": new_ids[ids]}
         self._rows = {name: tf.constant(values) for name, values in rows.items()}
 

@@ -20,7 +20,7 @@ from tfrecords_tools.files import local_copy, remove, replacing, visible_entries
 logger = logging.getLogger(__name__)
 
 MONITOR = "val_CIDEr"
-AMPLE_VALIDATION_PHOTOS = 200
+AMPLE_VALIDATION_PHOTOS, CIDER_SPREAD = 200, 80.0  # the second is about the standard deviation of one photo's CIDEr
 LAST = math.inf
 REPLACEMENT = ".replacement"
 
@@ -144,19 +144,19 @@ def _is_whole(archive: Path) -> bool:
 
 
 def noise_margin(validation_photos: int) -> float:
-    """On few photos, an early epoch can lead by this share through luck: a photo's CIDEr varies by about its mean."""
-    return validation_photos**-0.5 if 0 < validation_photos < AMPLE_VALIDATION_PHOTOS else 0.0
+    """On few photos, an early epoch can lead by so much CIDEr through luck alone."""
+    return CIDER_SPREAD / validation_photos**0.5 if 0 < validation_photos < AMPLE_VALIDATION_PHOTOS else 0.0
 
 
 def best_of(history: list[Logs], margin: float = 0.0) -> Logs:
-    """The latest epoch whose validation CIDEr is within the share `margin` of the best, and not below the start's.
+    """The latest epoch whose validation CIDEr is within `margin` of the best, and not below the starting model's.
 
     With a margin of `LAST`, it is the last epoch, however it scored.
     """
     if margin == LAST:
         return history[-1]
     scores = {logs["epoch"]: logs.get(MONITOR, 0) for logs in history}
-    least = max(max(scores.values()) * (1 - margin), scores.get(0, 0))
+    least = max(max(scores.values()) - margin, scores.get(0, 0))
     return next(logs for logs in reversed(history) if logs.get(MONITOR, 0) >= least)
 
 

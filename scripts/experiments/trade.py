@@ -17,9 +17,9 @@ from keras_vscap.decoding.options import UNSURE, DecodingOptions
 from keras_vscap.metrics.word_errors import content_words
 from keras_vscap.workflows.baselines import cider
 
-COLOURS = set(
-    "black white blue grey red brown green pink purple yellow orange silver beige maroon gold navy cream".split()
-)  # noqa: SIM905
+COLOURS = content_words(
+    "black white blue grey red brown green pink purple yellow orange silver beige maroon gold navy cream"
+)
 THINGS = ("dragonfly", "euphonium", "hedgehog", "lotus", "metronome")
 # Model-labelled, from the things' names alone. Each photo gets a wording of its own, which it has to be known by.
 WORDINGS = ("A {}.", "A {} seen up close.", "A {} in good light.", "One small {}.", "A photo of a single {}.")
