@@ -23,8 +23,9 @@ from keras_vscap.decoding.outputs import Trace
 from keras_vscap.decoding.request import Request
 from keras_vscap.layers.attribute_detector import AttributeDetector, detector_batch_size, fit_detector
 from keras_vscap.models.fitting import Fitting
+from keras_vscap.models.reading import read_model
 from keras_vscap.runtime.migration import FORMAT_VERSION, migrate
-from keras_vscap.runtime.model_file import locate
+from keras_vscap.runtime.model_file import locate, read_config
 from keras_vscap.text.attributes import attribute_words
 from keras_vscap.text.vocabulary import TextSettings
 from keras_vscap.training.calibration import calibrated
@@ -145,12 +146,14 @@ class Captioner(Fitting):
             keras_vscap.Captioner.from_preset("mobile").generate(pixels)
             ```
         """
-        from keras_vscap.models import load_keras_model  # which needs the families, and they need this class
-
         path = local_copy(locate(preset))
-        model = load_keras_model(path)
-        if not isinstance(model, cls):
-            raise InputError(f"{preset} is a {type(model).__name__}, not a {cls.__name__}. Use Captioner.from_preset.")
+        class_name, config = read_config(path)
+        families = [cls]
+        for family in families:
+            families += family.__subclasses__()
+        if (found := next((family for family in families if family.__name__ == class_name), None)) is None:
+            raise InputError(f"{preset} is a {class_name}, not a {cls.__name__}. Use Captioner.from_preset.")
+        model = read_model(found, config, path)
         model.source = path.absolute()
         return model
 

@@ -97,8 +97,9 @@ def extend(
     if fitted:
         _blend_new_attributes(grown, model, blends)
         _fit_attributes(grown, fitted, model.encoded(data.batches("train")), data.count("train"))
-    grown.calibration = model.calibration if keeps_old else model.calibration.forgotten()
-    if grown.schema.names and grown.calibration.domains:  # names are held back on these pictures, in validation too
+    is_known = keeps_old and model.calibration.domains  # or the user's pictures would pass for those it learnt first
+    grown.calibration = model.calibration if is_known else model.calibration.forgotten()
+    if grown.schema.names:  # names are held back on these pictures, in validation too
         grown.calibration = with_pictures_of(grown, data)
     logger.info(
         "The model gains %d words, %d attributes and %d styles.",

@@ -77,8 +77,8 @@ def draw_pictures(
         directions = _unit(head.kernel.numpy().T)
         noise = random.standard_normal((*words.shape[:2], directions.shape[1]), np.float32)
         of_words, of_scene = (_unit(np.tensordot(each, directions, 1)) for each in (words, scene))
-        vectors = (clearness * of_words, of_scene, noise)
-        return np.sum([share**0.5 * vector for share, vector in zip(parts, vectors, strict=True)], axis=0)
+        word_weight, scene_weight, noise_weight = (share**0.5 for share in parts)
+        return word_weight * clearness * of_words + scene_weight * of_scene + noise_weight * noise
 
     is_in_region = random.random((len(shown), regions - 1, shown.shape[1]), np.float32) < REGION_SHARE
     whole = standardized(detector.whole or detector.evidence, shown[:, None], WHOLE_PHOTO_PARTS)
