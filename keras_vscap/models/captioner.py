@@ -82,7 +82,7 @@ class Captioner(Fitting):
     Settings: ClassVar[type[CaptionerSettings]]
     settings: CaptionerSettings
     rehearsal: Rehearsal | None = None  # what `fit` goes through beside its data, from `extend`. No file holds it.
-    _memories: Memories | None = None  # from when the calibration was last known to hold
+    memories: Memories | None = None  # from when the calibration was last known to hold
 
     def __init__(
         self, schema: Schema, *, name: str | None = None, dtype: str | keras.DTypePolicy | None = None, **settings: Any
@@ -244,13 +244,16 @@ class Captioner(Fitting):
     def trust_in_names(self, features: Features) -> tf.Tensor:
         return self.calibration.trust_in_names(picture_vectors(features))
 
+    def remembered(self) -> Memories | None:
+        """What shows later whether its calibration still holds. None if it has none."""
+        return self.memories or (Memories.of(self) if self.calibration.domains else None)
+
     def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        if self.calibration.domains and not self._memories:
-            self._memories = Memories.of(self)
+        self.memories = self.remembered()
         history = super().fit(*args, **kwargs)
-        if self._memories and self._memories.are_forgotten_by(self):
+        if self.memories and self.memories.are_forgotten_by(self):
             logger.warning("The model has forgotten what it knew. Its confidence is 0 until you call calibrate.")
-            self.calibration, self._memories = self.calibration.forgotten(), None
+            self.calibration, self.memories = self.calibration.forgotten(), None
         return history
 
     fit.__doc__ = Fitting.fit.__doc__
@@ -272,7 +275,7 @@ class Captioner(Fitting):
             model.calibrate(pairs, validation_data=other_pairs)
             ```
         """
-        self.calibration, self._memories = calibrated(self, data, validation_data), None
+        self.calibration, self.memories = calibrated(self, data, validation_data), None
 
     @keras.Model.trainable.setter
     def trainable(self, value: bool) -> None:

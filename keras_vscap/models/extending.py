@@ -99,6 +99,7 @@ def extend(
         _fit_attributes(grown, fitted, model.encoded(data.batches("train")), data.count("train"))
     is_known = keeps_old and model.calibration.domains  # or the user's pictures would pass for those it learnt first
     grown.calibration = model.calibration if is_known else model.calibration.forgotten()
+    grown.memories = model.remembered() if is_known else None  # the old model's, since a new detector changes much
     if grown.schema.names:  # names are held back on these pictures, in validation too
         grown.calibration = with_pictures_of(grown, data)
     logger.info(

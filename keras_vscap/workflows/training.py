@@ -150,9 +150,7 @@ def _run(start: Start, config: TrainConfig, folder: RunFolder, distribution: Dis
     """Only the chief touches the folder, so the workers need not share a disk."""
     model, data = start.model, start.data
     name_devices()
-    # Drawn now, since a model that gains no words is trained in place.
-    is_calibrated = start.trained and start.trained.calibration.domains
-    memories = Memories.of(start.trained) if is_calibrated and distribution.is_chief else None
+    memories = model.remembered() if distribution.is_chief else None
     if start.backbone:
         model.image_encoder(start.backbone)
     logger.info(
