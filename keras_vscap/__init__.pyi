@@ -9,6 +9,7 @@ from .metrics.rewards import CiderD as CiderD
 from .models import CRUR as CRUR
 from .models import VSCRUR as VSCRUR
 from .models import VSLSTM as VSLSTM
+from .models import Captioner as Captioner
 from .models import HadamardCaptioner as HadamardCaptioner
 from .training.callbacks import CaptionScores as CaptionScores
 from .training.objectives import CrossEntropy as CrossEntropy

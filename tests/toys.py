@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from keras_vscap import VSLSTM
 from keras_vscap.data.schema import Schema
+from keras_vscap.decoding.confidence import Calibration, Domain
 from keras_vscap.text import END, FIRST_WORD
 from keras_vscap.text.tokens import Token
 from keras_vscap.text.vocabulary import Vocabulary
@@ -15,6 +16,7 @@ from tests.cells.equations import affine, lstm, scramble, sigmoid, softmax  # no
 FEATURE_SIZE = 6
 SIZES = {"hidden_size": 8, "embedding_size": 5, "region_size": 7, "attention_size": 4, "context_size": 9}
 NO_DROPOUT = {f"{kind}_dropout": 0 for kind in ("embedding", "attribute", "feature", "output")}
+EVERYTHING = Domain(np.zeros(FEATURE_SIZE, "f2"), np.zeros((1, FEATURE_SIZE), "f2"), 1e-6)
 
 
 def toy_schema(words=6, max_length=5, **labels):
@@ -23,10 +25,13 @@ def toy_schema(words=6, max_length=5, **labels):
     return Schema(encoder, Vocabulary(entries, max_length), **labels)
 
 
-def toy_model(family=VSLSTM, schema=None, seed=0, **settings):
+def toy_model(family=VSLSTM, schema=None, seed=0, is_calibrated=False, **settings):
     keras.utils.set_random_seed(seed)
     sizes = {name: size for name, size in SIZES.items() if name in family.Settings.field_names()}
-    return scramble(family(schema or toy_schema(), **sizes | settings), seed)
+    model = scramble(family(schema or toy_schema(), **sizes | settings), seed)
+    if is_calibrated:
+        model.calibration = Calibration((EVERYTHING,))
+    return model
 
 
 def toy_batch(schema, images=3, regions=4, captions=2, seed=0):

@@ -68,6 +68,9 @@ class Decoder(Protocol):
     def familiarity(self, features: Features) -> tf.Tensor:
         """From 0 to 1, for each data set that it learnt from: [images, data sets]."""
 
+    def trust_in_names(self, features: Features) -> tf.Tensor:
+        """The factor of a named caption's confidence: [images]."""
+
     def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
         """From 0 to 1, for each of the captions [images, captions, steps]."""
 

@@ -77,7 +77,7 @@ def caption_graph(
         images = tf.range(context.images * options.n_best) // options.n_best
         text = spell(rows, tf.gather(name.letters, images), tf.gather(name.takes_an, images))
         has_name = tf.reduce_max(tf.cast(found.tokens == NAME, tf.int32), axis=2) > 0
-        confidence = tf.where(has_name, name.confidence[:, None], confidence)
+        confidence = tf.where(has_name, (name.confidence * decoder.trust_in_names(features))[:, None], confidence)
     if "unknown_words" in request:  # nothing in the model can vouch for them
         confidence *= decoder.schema.constants.unknown_word_factor ** tf.cast(request["unknown_words"], tf.float32)
     outputs = {

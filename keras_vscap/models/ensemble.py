@@ -79,6 +79,9 @@ class Ensemble(FeatureCaptioner):
     def familiarity(self, features: Features) -> tf.Tensor:
         return tf.concat([member.familiarity(features) for member in self._members], axis=1)
 
+    def trust_in_names(self, features: Features) -> tf.Tensor:
+        return tf.reduce_mean([member.trust_in_names(features) for member in self._members], axis=0)
+
     def confidence(self, features: Features, tokens: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean([member.confidence(features, tokens) for member in self._members], axis=0)
 

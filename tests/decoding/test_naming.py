@@ -47,9 +47,10 @@ def model():
     grid = {"kind": "grid", "side": 1}
     encoder = replace(toy.encoder, backbone="toy", checksum=HUB_MODELS["siglip2-base"].checksum, regions=grid)
     model = toy_model(
+        is_calibrated=True,
         schema=replace(
             toy, vocabulary=VOCABULARY, names=NAMES, encoder=encoder, constants=Constants(name_cosine_weight=2.0)
-        )
+        ),
     )
     for weight in model.weights:
         weight.assign(np.zeros(weight.shape))

@@ -64,7 +64,7 @@ def spelling_model(seed=0):
     vocabulary = Vocabulary(distinct([*tokens_of(WORDS + PIECES), *BYTES, NO_CLOSING]), 8, 6, closing=".")
     schema = replace(toy_schema(styles=("long",)), vocabulary=vocabulary)
     encoder = replace(schema.encoder, backbone="toy", regions={"kind": "grid", "side": 2})
-    model = toy_model(schema=replace(schema, encoder=encoder), seed=seed, styles=True)
+    model = toy_model(schema=replace(schema, encoder=encoder), seed=seed, is_calibrated=True, styles=True)
     return favour(model, [*WORDS, *PIECES, *LOOSE_BYTES], by=8)
 
 

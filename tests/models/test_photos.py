@@ -106,7 +106,7 @@ def test_a_trained_backbone_is_saved_and_its_old_features_are_refused(how, run, 
     assert moved and moved <= set(map(id, model.backbone.trainable_weights))
     tuned = features_of(model, pixels)
     assert np.abs(tuned - untouched).max() > 1e-3
-    with pytest.raises(tf.errors.InvalidArgumentError, match="photos=True"):
+    with pytest.raises(InputError, match="photos=True"):
         model.evaluate(stored.batches("val"), verbose=0)
     with pytest.raises(InputError, match="not the model's"):
         model.predict(stored.features("val"), verbose=0)
