@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Makes the two shipped models, and scores them. Run it again to carry on after an interruption.
 # Usage: scripts/shipped_models.sh CAPTIONS PHOTO_FOLDER SENTENCES [OPTIONS FOR vscap evaluate, such as --objects FILE]
-# It needs the tagger, for the styles. OUT is the folder that gets the models, and XE and SCST hold further options.
+# It needs the tagger, for the styles, and downloads SigLIP's text tower, for the sentences and the names.
+# OUT is the folder that gets the models, and XE and SCST hold further options.
 # Afterwards, `python -m scripts.convert_shipped` remakes the files with which `mobile` captions at once.
 set -eu
 captions=$1 photos=$2 sentences=$3 score=("${@:4}") out=${OUT:-saved_models}

@@ -18,7 +18,8 @@ from keras_vscap.metrics.chair import chair, read_objects
 from keras_vscap.runtime.converted import BY_REQUEST, PLAIN
 from keras_vscap.runtime.model_file import EXAMPLE_PHOTO, SHIPPED, locate
 from keras_vscap.text import clauses, grammar
-from keras_vscap.utils.cache import CONVERTED_FOLDER, file_name, read_stamped
+from keras_vscap.text.names import everyday_names
+from keras_vscap.utils.cache import CONVERTED_FOLDER, SHIPPED_FOLDER, file_name, read_stamped
 from keras_vscap.utils.interpreters import Interpreters
 from keras_vscap.workflows.quick import Conversions
 from scripts.convert_shipped import USUAL, keys_of
@@ -32,7 +33,11 @@ ROOT = Path(__file__).parents[1]
 def test_each_is_small_and_has_styles_and_a_card(name, vscap, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert json.loads(vscap("inspect", name, "--json")[1])["styles"] == ["complex", "compound", "simple"]
-    assert SHIPPED[name].stat().st_size <= 25e6 and "CC BY 4.0" in SHIPPED[name].with_suffix(".md").read_text()
+    name_vectors = 5.2e6 if name == "default" else 0
+    assert (
+        SHIPPED[name].stat().st_size <= 25e6 + name_vectors
+        and "CC BY 4.0" in SHIPPED[name].with_suffix(".md").read_text()
+    )
 
 
 def test_mobile_captions_with_no_download_no_cache_and_no_tensorflow(tmp_path):
@@ -105,6 +110,19 @@ def test_its_captions_are_no_worse(name, shared):
     assert (
         chair(results, references, read_objects(shared / "coco/objects.json"))["CHAIRs"] <= MEASURED[name]["CHAIRs"] + 1
     )
+
+
+def test_default_names_what_coco_lacks_and_no_person_as_an_animal(shared):
+    model = load_model("default", precision="auto")
+    ((rocket,),) = model.candidates([SHIPPED_FOLDER / "rocket.jpg"])
+    assert "rocket" in rocket.text and "rocket" in rocket.keywords
+    assert "rocket" not in model.caption([SHIPPED_FOLDER / "rocket.jpg"], ban="rocket")[0]
+
+    animals = {name.text for name in everyday_names() if name.role in ("animal", "bird")}
+    objects = read_objects(shared / "coco/objects.json")
+    people = [image for image, labels in objects.items() if "person" in labels and animals.isdisjoint(labels)][:100]
+    found = model.candidates([shared / "coco/photos" / image for image in people])
+    assert len(people) == 100 and not [best for (best,) in found if animals.intersection(best.keywords[:1])]
 
 
 def test_the_wheel_holds_them(tmp_path):

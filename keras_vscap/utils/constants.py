@@ -48,7 +48,7 @@ class Constants(Settings):
     name_cosine_weight: float = 20.0
     name_detected_weight: float = -4.7  # the attribute detector sees the name itself, so the decoder can say it
     name_at_home_weight: float = -11.9  # it is sure of many attributes, so the decoder has words for this photo
-    name_bias: float = -5.7
+    name_bias: float = -6.3
     # Likewise for the chance that the name is right.
     right_name_weight: float = 3.0
     right_kind_weight: float = 1.7

@@ -49,7 +49,11 @@ def model():
     model = toy_model(
         is_calibrated=True,
         schema=replace(
-            toy, vocabulary=VOCABULARY, names=NAMES, encoder=encoder, constants=Constants(name_cosine_weight=2.0)
+            toy,
+            vocabulary=VOCABULARY,
+            names=NAMES,
+            encoder=encoder,
+            constants=Constants(name_cosine_weight=2.0, most_kind_gap=1.0),
         ),
     )
     for weight in model.weights:
@@ -80,6 +84,13 @@ def test_a_name_its_kind_or_none(model):
     found = captions(model, *PHOTOS)
     assert [best.text for best in found] == ["Dog oboe.", "Dog stag beetle.", "Dog beetle.", "Dog.", "Dog."]
     assert [best.keywords for best in found] == [("oboe",), ("stag beetle", "beetle"), ("beetle",), (), ("dog",)]
+
+
+def test_a_kind_that_does_not_suit_the_photo_is_no_keyword(model, monkeypatch):
+    monkeypatch.setattr(
+        model, "schema", replace(model.schema, constants=replace(model.schema.constants, most_kind_gap=0.5))
+    )
+    assert model.trace(features_of(PHOTOS["stag"]), DecodingOptions(), {}).caption.keywords == ("stag beetle",)
 
 
 def test_a_ban_holds_for_names_and_keywords(model):
