@@ -75,7 +75,7 @@ def caption_graph(
         text = spell(rows)
     else:
         images = tf.range(context.images * options.n_best) // options.n_best
-        text = spell(rows, tf.gather(name.letters, images), tf.gather(name.takes_an, images))
+        text = spell(rows, tf.gather(name.letters, images), tf.gather(name.article, images))
         has_name = tf.reduce_max(tf.cast(found.tokens == NAME, tf.int32), axis=2) > 0
         confidence = tf.where(has_name, (name.confidence * decoder.trust_in_names(features))[:, None], confidence)
     if "unknown_words" in request:  # nothing in the model can vouch for them

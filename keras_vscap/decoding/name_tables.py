@@ -47,8 +47,8 @@ def _allowed(names: Sequence[Name], options: DecodingOptions, follow_an_article:
 
     banned = set(folded(" ".join(options.ban)).split())
     typed = [phrase.lower().split()[-1] for phrase in (options.prefix, *options.include) if phrase]
-    # Writing a name may turn "a" into "an", or back. That must not undo what the user asked for.
-    if follow_an_article and {"a", "an"} & {*typed, *(banned if len(options.ban) else ())}:
+    # Writing a name may turn "a" into "an" or "some". That must not undo what the user asked for.
+    if follow_an_article and ({"a", "an"} & set(typed) or {"a", "an", "some"} & banned):
         return np.zeros(len(names), np.float32)
     lines = folded("\ufffc".join(f"{name.text} {name.plural}" for name in names)).split("\ufffc")  # at once, for speed
     return np.array([banned.isdisjoint(line.split()) for line in lines], np.float32)

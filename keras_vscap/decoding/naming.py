@@ -30,6 +30,11 @@ class Chosen(NamedTuple):
     confidence: tf.Tensor
     keywords: tf.Tensor  # [images, 2, bytes]: the name and its kind, or zeros where they are not sure
 
+    @property
+    def article(self) -> tf.Tensor:
+        """As the speller numbers them. Rice and scissors take "some"."""
+        return tf.where((self.slot - 1) % len(NUMBERS) == NUMBERS.index("count"), self.takes_an, 2)
+
 
 class Recognized(NamedTuple):
     """Each [images]. Where close names are hard to tell apart, `name` is their `kind`."""
@@ -104,12 +109,14 @@ def _everyday_name(decoder: Decoder, features: Features, found: Recognized, requ
     logit = constants.right_name_weight * found.name_chance + constants.right_kind_weight * found.kind_chance
     confidence = tf.sigmoid(logit + constants.right_name_bias)
     table = as_letters([form for name in names for form in (name.text, name.plural)])
-    is_sure = may_be_said & (confidence >= constants.least_keyword_name_chance)
+    is_said = may_be_said & (usefulness > 0)
+    least = tf.where(is_said, constants.least_keyword_chance, constants.least_keyword_name_chance)
+    is_sure = may_be_said & (confidence >= least)
     has_kind = is_sure & (found.kind != found.name) & (tf.gather(allowed, found.kind) > 0)
     has_kind &= found.cosine - found.kind_cosine < constants.most_kind_gap
     keywords = _letters(table, 2 * tf.stack([found.name, found.kind], axis=1))
     return Chosen(
-        slot=tf.where(may_be_said & (usefulness > 0), slots, 0),
+        slot=tf.where(is_said, slots, 0),
         letters=_letters(table, 2 * found.name[:, None] + [0, 1]),
         takes_an=tf.gather(np.array([name.takes_an for name in names], np.int32), found.name),
         columns=columns,

@@ -38,16 +38,17 @@ class Speller:
         self,
         tokens: tf.Tensor,
         names: tf.Tensor | None = None,
-        takes_an: tf.Tensor | None = None,
+        articles: tf.Tensor | None = None,
         restart_step: tf.Tensor | int = 0,
     ) -> tf.Tensor:
         """From ids [captions, length] to uint8 rows whose non-zero bytes are valid UTF-8.
 
-        `names` [captions, 2, bytes] has the singular and the plural for each caption's slot. `takes_an` is 1 or 0.
+        `names` [captions, 2, bytes] has the singular and the plural for each caption's slot. `articles` says
+        whether it follows "a" (0), "an" (1) or "some" (2).
         The token at `restart_step` opens a sentence, as the first one does.
         """
         if names is not None:
-            fitting = tf.gather(self._articles, 2 * tokens + tf.expand_dims(takes_an, 1))
+            fitting = tf.gather(self._articles, 3 * tokens + tf.expand_dims(articles, 1))
             tokens = tf.where(_shifted(tokens, -1) == NAME, fitting, tokens)
         previous = _shifted(tokens, 1)
         spaces = ord(" ") * tf.gather(self._gives_space, previous) * tf.gather(self._takes_space, tokens)
@@ -75,13 +76,12 @@ class Speller:
 
 
 def _articles(by_id: Sequence[Token]) -> np.ndarray:
-    """By 2 × id + whether the next word takes "an": the token to write. Only "a" and "an" change."""
+    """By 3 × id + the next word's article: the token to write. Only "a" and "an" change."""
     ids = {token.text: number for number, token in enumerate(by_id)}
-    table = np.repeat(np.arange(len(by_id), dtype=np.int32)[:, None], 2, axis=1)
-    for pair in ((" a", " an"), (" A", " An")):
-        if all(text in ids for text in pair):
-            both = [ids[text] for text in pair]
-            table[both] = both
+    table = np.repeat(np.arange(len(by_id), dtype=np.int32)[:, None], 3, axis=1)
+    for a, an, some in ((" a", " an", " some"), (" A", " An", " Some")):
+        if a in ids and an in ids:
+            table[[ids[a], ids[an]]] = ids[a], ids[an], ids.get(some, ids[a])
     return table.ravel()
 
 

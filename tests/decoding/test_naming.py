@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import keras_vscap
 from keras_vscap.decoding.confidence import Calibration, Domain
+from keras_vscap.decoding.naming import Chosen
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.outputs import read_captions
 from keras_vscap.decoding.request import make_request, no_edits
@@ -15,7 +16,7 @@ from keras_vscap.explaining.editing import Edits
 from keras_vscap.export.cached_decoder import convert_decoder
 from keras_vscap.runtime.converted import BY_REQUEST
 from keras_vscap.text import END, NAME, PLURAL
-from keras_vscap.text.names import UNSAID, Name, article, everyday_names
+from keras_vscap.text.names import UNSAID, Name, article, as_letters, everyday_names, slot_of
 from keras_vscap.text.tokens import NAME_TOKENS, Token
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.utils.constants import Constants
@@ -157,6 +158,15 @@ def test_articles_plurals_and_capitals_are_spelled():
     spelled = VOCABULARY.spell(tf.constant(tokens), names, tf.constant([1, 0, 0, 1, 1])).numpy()
     expected = ["An oboe.", "A stag beetle.", "Stag beetles.", "Dog an oboe.", "A dog oboe."]
     assert [bytes(row[row > 0]).decode() for row in spelled] == expected
+
+
+def test_a_name_that_is_not_counted_follows_some():
+    vocabulary = replace(VOCABULARY, tokens=(*VOCABULARY.tokens, Token("some", "Some")))
+    slots = tf.constant([slot_of("food", "mass"), slot_of("thing", "plural"), slot_of("food", "count")])
+    letters = tf.cast(np.repeat(as_letters(["rice", "scissors", "pear"])[:, None], 2, axis=1), tf.int32)
+    articles = Chosen(slots, letters, 0 * slots, None, None, None).article
+    spelled = vocabulary.spell(tf.constant([[A, NAME, END]] * 3), letters, articles).numpy()
+    assert [bytes(row[row > 0]).decode() for row in spelled] == ["Some rice.", "Some scissors.", "A pear."]
 
 
 def test_an_goes_by_the_sound():
