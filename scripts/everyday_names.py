@@ -13,7 +13,7 @@ from pathlib import Path
 
 from wordfreq import zipf_frequency
 
-from keras_vscap.text.names import EVERYDAY_NAMES, UNSAID, Name, format_names, regular_plural
+from keras_vscap.text.names import EVERYDAY_NAMES, PERSON, UNSAID, Name, format_names, regular_plural
 from scripts.wordnet import WordNet
 
 OBJECT_LISTS, TAG_LISTS = ("lvis", "open-images-boxable"), ("ram", "open-images")
@@ -70,6 +70,9 @@ OTHERS = {
 }
 UNSAID_NAMES = """person, man, woman, boy, girl, child, baby, crowd, couple, portrait, selfie, face, hand,
     blank image, black screen, white background, random noise, blur, solid color, color gradient"""
+PEOPLE = ("person", "man", "woman", "boy", "girl", "child")
+# WordNet's animals whose names fit photos of people. They too are recognised and never said.
+PEOPLE_LIKE = ("Neanderthal man", "modern man", "pond-skater", "painted beauty", "thick-knee", "queen")
 # Too wide to tell a reader anything, rude, or a guess at someone's body, health or origin.
 LEFT_OUT = """animal beast creature fauna organism vertebrate invertebrate mammal carnivore herbivore predator prey
     primate ape anthropoid hominid homo human canine feline bovine equine ungulate ruminant arthropod amphibian pet
@@ -212,7 +215,9 @@ class Builder:
         add(self.name(text, "place") for text in places if " " in text or self.wordnet.is_mostly_noun(text))
         add(self.phrases({name.text: name for name in known.values()}))
         texts = {name.text for name in known.values() if name.role != UNSAID}
-        return sorted(name if name.kind in texts else name._replace(kind="") for name in known.values())
+        names = [name if name.kind in texts else name._replace(kind="") for name in known.values()]
+        names = [name._replace(kind=PERSON) if name.text in PEOPLE else name for name in names]
+        return sorted(name._replace(role=UNSAID, kind="") if name.text in PEOPLE_LIKE else name for name in names)
 
 
 def main():

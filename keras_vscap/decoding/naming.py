@@ -10,14 +10,25 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_vscap.data.schema import Schema
 from keras_vscap.decoding.contract import Decoder, Features
 from keras_vscap.decoding.request import Request
 from keras_vscap.text import END, FIRST_WORD, NAME, PLURAL
 from keras_vscap.text.attributes import is_content_word
-from keras_vscap.text.names import MAX_NAME_BYTES, NUMBERS, ROLES, UNSAID, as_letters, slot_of, word_columns
+from keras_vscap.text.names import (
+    ANIMAL_ROLES,
+    MAX_NAME_BYTES,
+    NUMBERS,
+    PERSON,
+    ROLES,
+    UNSAID,
+    as_letters,
+    slot_of,
+    word_columns,
+)
 
 # An own name's role is told by the attributes, where there are no everyday names' vectors to tell it.
-TELLING_ROLES = ("animal", "bird", "food", "vehicle")
+TELLING_ROLES = (*ANIMAL_ROLES, "food", "vehicle")
 
 
 class Chosen(NamedTuple):
@@ -104,7 +115,7 @@ def _everyday_name(decoder: Decoder, features: Features, found: Recognized, requ
     )
     # On pictures like those that it was fine-tuned on, a model has its user's own words.
     is_tuned_on = tf.reduce_sum(tf.pad(decoder.familiarity(features), [[0, 0], [0, 1]])[:, 1:], axis=1) > 0.5
-    may_be_said &= ~is_tuned_on
+    may_be_said &= ~is_tuned_on & ~_may_be_a_person(decoder.schema, attributes, found)
 
     logit = constants.right_name_weight * found.name_chance + constants.right_kind_weight * found.kind_chance
     confidence = tf.sigmoid(logit + constants.right_name_bias)
@@ -123,6 +134,15 @@ def _everyday_name(decoder: Decoder, features: Features, found: Recognized, requ
         confidence=confidence,
         keywords=keywords * tf.cast(tf.stack([is_sure, has_kind], axis=1), tf.int32)[:, :, None],
     )
+
+
+def _may_be_a_person(schema: Schema, attributes: tf.Tensor, found: Recognized) -> tf.Tensor:
+    """True where the name is an animal's, and could be meant for someone in the photo."""
+    people = {name.text for name in schema.names if name.kind == PERSON}
+    is_person = np.array([word in people for word in schema.attributes], np.float32)
+    shows_person = tf.reduce_max(attributes * is_person, axis=1) >= schema.constants.least_person_chance
+    is_animal = tf.gather(np.array([name.role in ANIMAL_ROLES for name in schema.names], np.int32), found.name) > 0
+    return is_animal & shows_person & (found.kind_chance < schema.constants.animal_beside_person_chance)
 
 
 def _detected(attributes: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:

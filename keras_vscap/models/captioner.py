@@ -77,6 +77,11 @@ class Captioner(Fitting):
         name: The Keras model's name.
         dtype: A Keras dtype policy, such as `"mixed_bfloat16"`.
         **settings: Fields of the family's `Settings`.
+
+    Example:
+        ```python
+        model = Captioner.from_preset("mobile")
+        ```
     """
 
     Settings: ClassVar[type[CaptionerSettings]]

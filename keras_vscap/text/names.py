@@ -12,8 +12,10 @@ EVERYDAY_NAMES = Path(__file__).with_name("everyday_names.tsv")
 
 # Stored models number these by their places, so new ones go at the end.
 ROLES = ("thing", "animal", "bird", "plant", "food", "vehicle", "worn", "instrument", "building", "place", "picture")
+ANIMAL_ROLES = ("animal", "bird")
 NUMBERS = ("count", "mass", "plural")  # a violin; rice; scissors
 UNSAID = "unsaid"  # the role of a name that is recognised only so that no other is: people, and blank pictures
+PERSON = "person"  # the kind of those that are people
 SLOTS = 1 + len(ROLES) * len(NUMBERS)
 MAX_NAME_BYTES = 128
 

@@ -49,7 +49,10 @@ class Constants(Settings):
     name_detected_weight: float = -4.7  # the attribute detector sees the name itself, so the decoder can say it
     name_at_home_weight: float = -11.9  # it is sure of many attributes, so the decoder has words for this photo
     name_bias: float = -6.3
-    # Likewise for the chance that the name is right.
+    # Where the detector sees a person at all, an animal is named only if its kind is nearly certain.
+    least_person_chance: float = 0.08
+    animal_beside_person_chance: float = 0.85
+    # Another logistic regression, for the chance that the name is right.
     right_name_weight: float = 3.0
     right_kind_weight: float = 1.7
     right_name_bias: float = -1.3

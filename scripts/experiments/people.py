@@ -15,10 +15,9 @@ import keras_vscap
 from keras_vscap.decoding.naming import choose_name
 from keras_vscap.metrics.chair import objects_in
 from keras_vscap.text import as_text
-from keras_vscap.text.names import NUMBERS, ROLES
+from keras_vscap.text.names import ANIMAL_ROLES, NUMBERS, ROLES
 from tfrecords_tools.manifest import SPLITS
 
-ANIMAL_ROLES = ("animal", "bird")
 OTHER_ANIMAL_WORDS = {"animal", "animals", "pet", "pets", "fish", "cattle", "puppies", "livestock"}
 
 

@@ -16,7 +16,7 @@ from keras_vscap.explaining.editing import Edits
 from keras_vscap.export.cached_decoder import convert_decoder
 from keras_vscap.runtime.converted import BY_REQUEST
 from keras_vscap.text import END, NAME, PLURAL
-from keras_vscap.text.names import UNSAID, Name, article, as_letters, everyday_names, slot_of
+from keras_vscap.text.names import PERSON, UNSAID, Name, article, as_letters, everyday_names, slot_of
 from keras_vscap.text.tokens import NAME_TOKENS, Token
 from keras_vscap.text.vocabulary import Vocabulary
 from keras_vscap.utils.constants import Constants
@@ -92,6 +92,18 @@ def test_a_kind_that_does_not_suit_the_photo_is_no_keyword(model, monkeypatch):
         model, "schema", replace(model.schema, constants=replace(model.schema.constants, most_kind_gap=0.5))
     )
     assert model.trace(features_of(PHOTOS["stag"]), DecodingOptions(), {}).caption.keywords == ("stag beetle",)
+
+
+@pytest.mark.parametrize(("needed", "text"), [(1.1, "Dog."), (0.85, "Dog stag beetle.")])
+def test_beside_a_person_an_animal_is_named_only_when_nearly_certain(model, monkeypatch, needed, text):
+    """Here the detector's one attribute stands for a person."""
+    constants = replace(model.schema.constants, animal_beside_person_chance=needed)
+    names = (*NAMES[:-1], Name("dog", "dog", UNSAID, kind=PERSON))
+    monkeypatch.setattr(model, "schema", replace(model.schema, names=names, constants=constants))
+    options = DecodingOptions(prefix="Dog", length_penalty=0)
+    seen = {"attributes": tf.constant([[0.1]])}
+    found = [model.trace(features_of(PHOTOS[photo]) | seen, options, {}).caption.text for photo in ("stag", "oboe")]
+    assert found == [text, "Dog oboe."]
 
 
 def test_a_ban_holds_for_names_and_keywords(model):
@@ -179,6 +191,7 @@ def test_an_goes_by_the_sound():
 def test_the_everyday_names_have_no_word_for_a_kind_of_person():
     said = {name.text.lower(): name for name in everyday_names() if name.role != UNSAID}
     guesses = "cousin journalist nun priest monk patient bride mother soldier nurse tourist refugee student ape primate"
+    assert not [text for text in said if text.endswith((" man", " woman"))]
     assert not said.keys() & set(guesses.split()) and all(
         name.kind.lower() in said for name in said.values() if name.kind
     )
