@@ -1,6 +1,6 @@
 """Streams a split's records as batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -40,8 +40,12 @@ def read_batches(
     seed: int | None = None,
     passes: int = 1,
     part: Part = WHOLE,
+    left_out: Sequence[str] = (),
 ) -> tf.data.Dataset:
-    """Batches of `records.parse`, each passed through `finish`, which turns its text into numbers."""
+    """Batches of `records.parse`, each passed through `finish`, which turns its text into numbers.
+
+    Other images take the places of those that are `left_out`, so that a pass keeps its length.
+    """
     wanted = part.of(manifest.count(split))
     stretches = _stretches(manifest, split, wanted)
     files = tf.data.Dataset.from_tensor_slices(tuple(map(list, zip(*stretches, strict=True))))
@@ -51,6 +55,8 @@ def read_batches(
         stream = stream.shuffle(SHUFFLED_RECORDS, seed=seed)
     else:
         stream = files.flat_map(_read)
+    if left_out:
+        stream = stream.filter(_is_none_of(left_out)).repeat().take(len(wanted))
     # The known length gives `fit` its progress bar, and turns a lost record into an error.
     stream = stream.apply(tf.data.experimental.assert_cardinality(len(wanted)))
 
@@ -68,6 +74,19 @@ def read_batches(
         draws = tf.data.Dataset.random(seed if shuffle else 1, rerandomize_each_iteration=shuffle)
         stream = tf.data.Dataset.zip(stream, draws.batch(2))
     return stream.map(parse, num_parallel_calls=2).prefetch(2)
+
+
+def _is_none_of(images: Sequence[str]) -> Callable[[tf.Tensor], tf.Tensor]:
+    with tf.init_scope():
+        entries = tf.lookup.KeyValueTensorInitializer(list(images), [1] * len(images), value_dtype=tf.int64)
+        table = tf.lookup.StaticHashTable(entries, default_value=0)
+
+    @tf.autograph.experimental.do_not_convert
+    def is_kept(record: tf.Tensor) -> tf.Tensor:
+        image = tf.io.parse_single_example(record, {"image": tf.io.FixedLenFeature([], tf.string)})["image"]
+        return table.lookup(image) == 0
+
+    return is_kept
 
 
 def _stretches(manifest: Manifest, split: str, wanted: range) -> list[tuple[str, int, int]]:

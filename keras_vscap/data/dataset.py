@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.data.labels import Labels
-from keras_vscap.data.mixing import Paths, Source, leading, open_sources, plan_epoch, report_leaks, take_turns
+from keras_vscap.data.mixing import Paths, Source, leading, leave_out_leaks, open_sources, plan_epoch, take_turns
 from keras_vscap.data.schema import Schema, digest
 from keras_vscap.text import FIRST_WORD
 from keras_vscap.text.names import everyday_names
@@ -73,7 +73,7 @@ class CaptionDataset:
         else:
             for source in self.sources:
                 source.check_features(self._encoder, reader=str(self.manifest.folder))
-        report_leaks(self.sources, self._leader)
+        leave_out_leaks(self.sources, self._leader)
 
     @classmethod
     def for_schema(cls, path: Paths, schema: Schema, *, weights: Sequence[float] | None = None) -> Self:
@@ -196,7 +196,13 @@ class CaptionDataset:
         portions = plan_epoch(self.sources, batch_size, part)
         read = partial(read_batches, split=split, shuffle=True, seed=seed, part=part)
         streams = [
-            read(source.manifest, batch_size=portion.batch_size, finish=partial(finish, source), passes=portion.passes)
+            read(
+                source.manifest,
+                batch_size=portion.batch_size,
+                finish=partial(finish, source),
+                passes=portion.passes,
+                left_out=source.left_out,
+            )
             for source, portion in zip(self.sources, portions, strict=True)
         ]
         return take_turns(streams, [portion.steps for portion in portions])

@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.errors import InputError, some_of
 from tfrecords_tools.files import PathLike
-from tfrecords_tools.manifest import Manifest
+from tfrecords_tools.manifest import Entry, Manifest
 from tfrecords_tools.pipeline import WHOLE, Part
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Source:
         self.encoder = EncoderDescription.from_config(manifest.encoder)
         self.entries = cache(lambda split: list(manifest.entries(split)))
         self.weight = 1.0
+        self.left_out: list[str] = []  # the images that no batch has, since they would leak into the scores
 
     @property
     def caption_counts(self) -> list[int]:
@@ -82,24 +83,36 @@ def leading(sources: Sequence[Source]) -> Source:
     return max(_photos(sources) or sources, key=lambda s: min(s.manifest.count("val"), MIN_VALIDATION_IMAGES))
 
 
-def report_leaks(sources: Sequence[Source], leader: Source) -> None:
-    """Names what the other sources train on, of that which the leader holds out."""
+def leave_out_leaks(sources: Sequence[Source], leader: Source) -> None:
+    """Keeps the other sources from training on the photos that the leader holds out, or on their references.
+
+    A sentence that the leader's own training photos have too is no leak.
+    """
     others = [source for source in sources if source is not leader]
-    for split, name in (("val", "validation"), ("test", "test")):
-        held_out = leader.entries(split) if others and leader.manifest.count(split) else []
-        photos = {entry.photo for entry in held_out}
-        references = {_letters(caption) for entry in held_out for caption in entry.captions}
-        for source in others if held_out else []:
-            training = source.entries("train")
-            if source.manifest.is_text:
-                kind, leaked = "references", [e.captions[0] for e in training if _letters(e.captions[0]) in references]
-            else:
-                kind, leaked = "photos", [entry.image for entry in training if entry.photo in photos]
-            if leaked:
-                logger.warning(
-                    "%s trains on %s %s of %s, which flatters the scores: %s",
-                    *(source.manifest.folder, name, kind, leader.manifest.folder, some_of(leaked, 3)),
-                )
+    splits = [split for split in ("val", "test") if others and leader.manifest.count(split)]
+    held_out = [entry for split in splits for entry in leader.entries(split)]
+    if not held_out:
+        return
+    photos = {entry.photo for entry in held_out}
+    references = _sentences(held_out) - _sentences(leader.entries("train"))
+    for source in others:
+        training, folder = source.entries("train"), source.manifest.folder
+        if source.manifest.is_text:
+            kind, leaked = "references", [entry for entry in training if _letters(entry.captions[0]) in references]
+        else:
+            kind, leaked = "photos", [entry for entry in training if entry.photo in photos]
+        if len(leaked) == len(training):
+            raise InputError(f"{folder} has only held-out {kind} of {leader.manifest.folder}. Leave it out.")
+        if leaked:
+            source.left_out = [entry.image for entry in leaked]
+            shown = some_of([entry.captions[0] if source.manifest.is_text else entry.image for entry in leaked], 3)
+            logger.warning(
+                "%s has held-out %s of %s, which are left out: %s", folder, kind, leader.manifest.folder, shown
+            )
+
+
+def _sentences(entries: Sequence[Entry]) -> set[str]:
+    return {_letters(caption) for entry in entries for caption in entry.captions}
 
 
 def _letters(sentence: str) -> str:

@@ -149,12 +149,27 @@ def test_a_mix_follows_its_weights_and_validates_on_photos(text, data):
     assert len(samples[0]) == 48 and samples[0] != samples[1]
 
 
-def test_photos_that_one_set_trains_on_and_another_validates_on_are_named(data, tmp_path, caplog):
-    manifest = json.loads((shutil.copytree(data, tmp_path / "leaky") / "manifest.json").read_text())
-    manifest["shards"] = [shard | {"split": "train"} for shard in manifest["shards"] if shard["split"] == "val"]
-    (tmp_path / "leaky/manifest.json").write_text(json.dumps(manifest))
-    CaptionDataset([tmp_path / "leaky", data])
-    assert "trains on validation photos" in caplog.text and "val" in caplog.text
+def trained_on(data):
+    return [name.decode() for batch in data.batches("train") for name in batch["image"].numpy()]
+
+
+def as_training_photos(data, folder, splits):
+    manifest = json.loads((shutil.copytree(data, folder) / "manifest.json").read_text())
+    manifest["shards"] = [shard | {"split": "train"} for shard in manifest["shards"] if shard["split"] in splits]
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
+
+
+def test_photos_that_another_set_validates_on_are_left_out(data, tmp_path, caplog):
+    mix = CaptionDataset([as_training_photos(data, tmp_path / "leaky", ["train", "val"]), data])
+    assert set(trained_on(mix)) == set(CaptionDataset(data).references("train"))
+    assert len(list(mix.batches("train"))) == mix.steps()
+    assert "has held-out photos" in caplog.text
+
+
+def test_a_set_of_nothing_but_held_out_photos_is_refused(data, tmp_path):
+    with pytest.raises(InputError, match="has only held-out photos"):
+        CaptionDataset([as_training_photos(data, tmp_path / "leaky", ["val"]), data])
 
 
 def test_a_resumed_mix_gets_the_batches_and_noise_of_an_unbroken_one(text, data):
@@ -182,6 +197,14 @@ def test_a_large_sets_token_counts_are_exact_for_words_and_near_for_the_rest(tex
     assert (sampled[words] == exact[words]).all() and sampled.sum() == pytest.approx(exact.sum(), rel=0.1)
 
 
-def test_held_out_references_among_the_sentences_are_named(text, data, caplog):
-    CaptionDataset([data, text])
-    assert "trains on test references" in caplog.text and "ball on" in caplog.text
+def test_sentences_that_only_held_out_photos_have_are_left_out(text, pictures, backbone, tmp_path, caplog):
+    rows = (pictures / "captions.csv").read_text().splitlines()
+    table = tmp_path / "captions.csv"
+    table.write_text("\n".join(row for row in rows if not row.endswith("A red ball on snow,train")))
+    data = keras_vscap.prepare(table, pictures / "photos", tmp_path / "data", backbone=backbone, grid=2).folder
+
+    mix = CaptionDataset([data, text])
+    sentences = {entry.image: entry.captions[0].rstrip("!") for entry in mix.sources[1].entries("train")}
+    learnt = {sentences[name] for name in trained_on(mix) if name in sentences}
+    assert learnt == set(sentences.values()) - {"A red ball on snow"}
+    assert "has held-out references" in caplog.text
