@@ -48,7 +48,9 @@ def times(folder, sizes):
     yield Row("Beam 3, 50 images", median_ms(lambda: model.decode(batch, BEAM), 5))
     yield Row("Beam 3, 1 image", median_ms(lambda: model.decode(one, BEAM), 10))
     # Not through `export`, whose check an untrained model cannot pass: its words are all equally likely.
-    write_tflite(Plan(model, None, {"beam": BEAM.beam, "max_length": BEAM.max_length}, "int8"), folder / "decoder.tflite")
+    write_tflite(
+        Plan(model, None, {"beam": BEAM.beam, "max_length": BEAM.max_length}, "int8"), folder / "decoder.tflite"
+    )
     exported = load_model(folder / "decoder.tflite")
     yield Row("Beam 3, 1 image", median_ms(lambda: exported.run(**one), 20), note=", int8 TFLite")
 
