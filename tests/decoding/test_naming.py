@@ -1,6 +1,7 @@
 """Which name a caption gets, and how it is spelled, with a toy decoder that writes only its prefix and the slot."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 import keras_vscap
 from keras_vscap.decoding.confidence import Calibration, Domain
+from keras_vscap.decoding.keywords import keywords
 from keras_vscap.decoding.naming import Chosen
 from keras_vscap.decoding.options import DecodingOptions
 from keras_vscap.decoding.outputs import read_captions
@@ -15,7 +17,7 @@ from keras_vscap.decoding.request import make_request, no_edits
 from keras_vscap.explaining.editing import Edits
 from keras_vscap.export.cached_decoder import convert_decoder
 from keras_vscap.runtime.converted import BY_REQUEST
-from keras_vscap.text import END, NAME, PLURAL
+from keras_vscap.text import END, NAME, PLURAL, as_text
 from keras_vscap.text.names import PERSON, UNSAID, Name, article, as_letters, everyday_names, slot_of
 from keras_vscap.text.tokens import NAME_TOKENS, Token
 from keras_vscap.text.vocabulary import Vocabulary
@@ -104,6 +106,15 @@ def test_beside_a_person_an_animal_is_named_only_when_nearly_certain(model, monk
     seen = {"attributes": tf.constant([[0.1]])}
     found = [model.trace(features_of(PHOTOS[photo]) | seen, options, {}).caption.text for photo in ("stag", "oboe")]
     assert found == [text, "Dog oboe."]
+
+
+def test_a_plural_is_no_second_keyword_unless_it_is_another_thing():
+    names = (Name("dog", "dogs"), Name("glass", "glasses"), Name("glasses", "glasses", "worn"))
+    schema = replace(toy_schema(), names=names, attributes=("dogs", "glass", "dog", "glasses"))
+    decoder = SimpleNamespace(schema=schema, familiarity=lambda features: tf.ones([2, 1]))
+    seen = {"attributes": tf.constant([[0.9, 0.1, 0.8, 0.7], [0.9, 0.1, 0.1, 0.1]])}
+    found = [list(filter(None, map(as_text, rows))) for rows in keywords(decoder, seen, None, {}).numpy()]
+    assert found == [["dog", "glasses"], ["dog"]]
 
 
 def test_a_ban_holds_for_names_and_keywords(model):
