@@ -1,13 +1,17 @@
+import gc
 from pathlib import Path
 
 import pytest
 
 import keras_vscap
 from keras_vscap.cli import main
+from keras_vscap.cli.train import GC_THRESHOLD
 from scripts.toy_pictures import write_picture_set
 from tests.backbones import write_backbone
 
 SMALL = {"hidden_size": 32, "embedding_size": 16, "region_size": 32, "attention_size": 16}
+
+gc.set_threshold(GC_THRESHOLD)  # as `vscap train` does, since most of the tests' time goes to tracing graphs
 
 
 @pytest.fixture(scope="session", autouse=True)

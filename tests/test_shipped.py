@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,10 +35,8 @@ def test_each_is_small_and_has_styles_and_a_card(name, vscap, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     assert json.loads(vscap("inspect", name, "--json")[1])["styles"] == ["complex", "compound", "simple"]
     name_vectors = 5.2e6 if name == "default" else 0
-    assert (
-        SHIPPED[name].stat().st_size <= 25e6 + name_vectors
-        and "CC BY 4.0" in SHIPPED[name].with_suffix(".md").read_text()
-    )
+    assert SHIPPED[name].stat().st_size <= 25e6 + name_vectors
+    assert "CC BY 4.0" in SHIPPED[name].with_suffix(".md").read_text()
 
 
 def test_mobile_captions_with_no_download_no_cache_and_no_tensorflow(tmp_path):
@@ -91,7 +90,8 @@ def test_a_users_own_run_goes_before_a_shipped_name(tmp_path, monkeypatch):
 def test_mobile_follows_each_style_about_as_often_as_its_card_says(shared, style, least):
     if (parser := grammar.load_parser()) is None:
         pytest.skip(grammar.HOW_TO_GET_IT)
-    captions = load_model("mobile").caption(sorted((shared / "coco-sample/images").iterdir())[:20], style=style)
+    photos = sorted((shared / "coco-sample/images").iterdir())[:20]
+    captions = load_model("mobile", precision="auto").caption(photos, style=style)
     assert sum(clauses.style_of(sentence) == style for sentence in parser.pipe(captions)) >= least
 
 
@@ -121,8 +121,9 @@ def test_default_names_what_coco_lacks_and_no_person_as_an_animal(shared):
     animals = {name.text for name in everyday_names() if name.role in ("animal", "bird")}
     objects = read_objects(shared / "coco/objects.json")
     people = [image for image, labels in objects.items() if "person" in labels and animals.isdisjoint(labels)][:100]
-    found = model.candidates([shared / "coco/photos" / image for image in people])
-    assert len(people) == 100 and not [best for (best,) in found if animals.intersection(best.keywords[:1])]
+    captions = model.caption([shared / "coco/photos" / image for image in people])
+    animal = re.compile(rf"\b(?<!teddy )(?<!hot )({'|'.join(map(re.escape, animals))})\b")
+    assert len(people) == 100 and not list(filter(animal.search, captions))
 
 
 def test_the_wheel_holds_them(tmp_path):

@@ -37,6 +37,7 @@ def test_segmented_vectors_come_back(length, segment, order):
     np.testing.assert_allclose(UnbindSegments(length)(bound), vectors, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_every_flickr8k_caption_comes_back(shared):
     captions = [row.text for row in read_captions(shared / "flickr8k/Flickr8k.token.txt").captions]
     vocabulary = Vocabulary.learn(captions, TextSettings(min_count=1, max_length=64))

@@ -5,10 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 FOLDER = Path(__file__).parent
 ON_JAX = {"cwd": FOLDER.parents[1], "env": os.environ | {"KERAS_BACKEND": "jax"}, "capture_output": True, "text": True}
 
 
+@pytest.mark.slow
 def test_the_cells_pass_their_tests_on_jax_without_tensorflow():
     code = "import sys, pytest; sys.modules['tensorflow'] = None; sys.exit(pytest.main(sys.argv[1:]))"
     files = [FOLDER / f"test_{name}.py" for name in ("vs_lstm_cells", "coupled", "in_any_model")]

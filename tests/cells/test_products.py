@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 
 from keras_vscap import VSLSTM, load_model, train
+from keras_vscap.utils.devices import has_bfloat16
 from tests.conftest import SMALL
 from tests.toys import NO_DROPOUT, scramble, toy_batch, toy_schema
 
 
+@pytest.mark.skipif(not has_bfloat16(), reason="without those instructions, a product has twice the rounding error")
 def test_a_step_with_bfloat16_products_is_near_the_float32_one_and_only_training_has_them():
     def step(bfloat16):
         keras.utils.set_random_seed(0)
@@ -26,15 +28,16 @@ def test_a_step_with_bfloat16_products_is_near_the_float32_one_and_only_training
     assert 1e-4 < np.median(errors) < 0.01 and max(errors) < 0.05  # bfloat16 has under three digits
 
 
+@pytest.mark.slow
 def test_a_runs_precision_reaches_the_attribute_detector(data, tmp_path, monkeypatch):
     monkeypatch.setattr("keras_vscap.layers.attribute_detector.LEAST_KERNEL", 1)
 
-    def fitted(precision, has_bfloat16):
-        monkeypatch.setattr("keras_vscap.utils.devices.has_bfloat16", lambda: has_bfloat16)
-        out = tmp_path / f"{precision}-{has_bfloat16}"
+    def fitted(precision, is_supported):
+        monkeypatch.setattr("keras_vscap.utils.devices.has_bfloat16", lambda: is_supported)
+        out = tmp_path / f"{precision}-{is_supported}"
         train(data, out, epochs=1, precision=precision, **SMALL)
         return load_model(out).detector.evidence.kernel.numpy()
 
-    exact = fitted("auto", has_bfloat16=False)
-    assert np.abs(fitted("float32", has_bfloat16=True) - exact).max() < 1e-6
-    assert np.abs(fitted("auto", has_bfloat16=True) - exact).max() > 1e-5
+    exact = fitted("auto", is_supported=False)
+    assert np.abs(fitted("float32", is_supported=True) - exact).max() < 1e-6
+    assert np.abs(fitted("auto", is_supported=True) - exact).max() > 1e-5

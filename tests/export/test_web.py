@@ -514,6 +514,7 @@ def printed_by(*command, **options):
 
 
 @pytest.mark.skipif("OLDEST_RUNTIME" not in os.environ, reason="needs OLDEST_RUNTIME, a Python with TensorFlow 2.17")
+@pytest.mark.slow
 def test_the_oldest_runtime_that_the_manual_names_runs_int8(site, photos, native, tmp_path):
     """By index, as the Kotlin and Swift calls do."""
     program = """if True:

@@ -64,6 +64,7 @@ def test_rare_styles_are_derived_from_an_images_own_captions():
 
 
 @needs_parser
+@pytest.mark.slow
 def test_a_rare_style_and_the_tags_are_learnt(backbone, tmp_path, vscap):
     def describe(colour, ground):
         rare = [f"The ball is {colour} and the ground is {ground}"]
@@ -110,6 +111,7 @@ def own_styles(backbone, tmp_path):
     return tmp_path / "data"
 
 
+@pytest.mark.slow
 def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path, monkeypatch):
     monkeypatch.setattr(grammar, "load_parser", lambda: None)
     data = own_styles(backbone, tmp_path)
@@ -123,6 +125,7 @@ def test_own_styles_need_no_tagger_and_reach_the_served_model(backbone, tmp_path
     assert "not one of" in str(next(served.candidates(photo, style="episch")))
 
 
+@pytest.mark.slow
 def test_vs_lstm_learns_styles_and_keeps_them_through_scst(backbone, tmp_path):
     data = own_styles(backbone, tmp_path)
     keras_vscap.train(data, tmp_path / "xe", styles=True, epochs=5, learning_rate=0.02, **SMALL)

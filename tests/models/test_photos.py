@@ -160,6 +160,7 @@ def test_the_last_blocks_of_a_transformer_and_of_a_resnet():
         backbone.enable_lora(2)
 
 
+@pytest.mark.slow
 def test_the_commands_follow_a_trained_backbone(vscap, run, data, pictures, val, tmp_path):
     def succeeds(*arguments):
         status, out, messages = vscap(*arguments)

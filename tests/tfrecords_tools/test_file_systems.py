@@ -92,7 +92,7 @@ def test_a_run_is_resumed_and_used(data, ram, vscap, monkeypatch):
     command = ["train", f"{ram}/data", "--out", f"{ram}/run", "--epochs", 1, "--set", "batch_size=4"]
     command += [f"{name}={size}" for name, size in SMALL.items()]
     with monkeypatch.context() as patch:
-        patch.setattr(RunFolder, "finish", lambda *_: 1 / 0)
+        patch.setattr(RunFolder, "finish", lambda *_, **__: 1 / 0)
         assert "ZeroDivisionError" in vscap(*command)[2]
     status, output, messages = vscap(*command)
     assert status == 0 and output.startswith(f"{ram}/run/model.keras") and "Resuming after epoch 1" in messages

@@ -130,6 +130,7 @@ def test_the_calibration_travels_with_the_model(model, run, data):
     assert extend(model, data)[0].calibration.get_config() == stored
 
 
+@pytest.mark.slow
 def test_a_real_backbone_tells_photos_from_charts_until_it_has_learnt_charts(shared):
     def pairs(pictures, text):
         pixels = np.stack([load_photo(picture, 224) for picture in pictures])

@@ -79,6 +79,7 @@ def alone(data, tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_two_workers_survive_a_kill_and_match_one_device(data, alone, tmp_path, monkeypatch):
     chief, other = two_workers()
     xe = [command(data, tmp_path / name / "xe", **XE) for name in ("chief", "other")]

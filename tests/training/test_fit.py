@@ -17,6 +17,7 @@ from tests.toys import affine, scramble, sigmoid, toy_model
 from tfrecords_tools.errors import InputError
 
 
+@pytest.mark.slow
 def test_fit_with_stock_parts_then_load_in_a_fresh_process(data, pictures, tmp_path):
     keras.utils.set_random_seed(1)
     dataset = CaptionDataset(data)

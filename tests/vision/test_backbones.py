@@ -99,6 +99,7 @@ def test_what_is_no_image_backbone_is_refused(shape, message):
 
 
 @pytest.mark.parametrize("name", ["resnet50", "timm/mobilenetv3_large_100.ra_in1k", "hf://google/vit-base-patch16-224"])
+@pytest.mark.slow
 def test_real_backbones_see_a_dog(shared, name, capsys):
     """The checkpoint's own ImageNet classifier, in NumPy, reads our vector for the whole photo."""
     encoder = ImageEncoder(name, Grid(2))

@@ -51,6 +51,7 @@ def test_the_real_detector_finds_the_two_dogs(shared):
 
 
 @pytest.mark.parametrize("format", ["tflite", "onnx", "savedmodel"])
+@pytest.mark.slow
 def test_a_box_model_captions_photos_and_exports(pictures, backbone, detector, tmp_path_factory, tmp_path, format):
     out = tmp_path_factory.getbasetemp() / "boxes"
     data = prepared(pictures, backbone, out, regions="boxes", detector=detector, most_boxes=3)

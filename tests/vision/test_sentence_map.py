@@ -1,5 +1,6 @@
 import keras_hub
 import numpy as np
+import pytest
 
 from keras_vscap.vision.description import EncoderDescription
 from keras_vscap.vision.porting import TorchWeights
@@ -19,6 +20,7 @@ def test_the_fit_finds_a_known_map_and_its_noise():
     assert abs(fitted.explained_variance - (kernel**2).sum() / ((kernel**2).sum() + (root**2).sum())) < 0.02
 
 
+@pytest.mark.slow
 def test_the_text_tower_matches_keras_hubs(shared):
     sentences, tower = ["A dog runs on the grass.", "Zwei Männer überqueren eine Straße im Regen."], TextTower()
     ids = np.array([(tower.token_ids(sentence) + [0] * POSITIONS)[:POSITIONS] for sentence in sentences])

@@ -54,6 +54,7 @@ def weights(run):
     return keras_vscap.load_model(run).get_weights()
 
 
+@pytest.mark.slow
 def test_prepare_carries_on_after_each_kill(pictures, backbone, data, tmp_path):
     command = ["prepare", pictures / "captions.csv", "--images", pictures / "photos", "--out", tmp_path]
     finished = {}
@@ -66,6 +67,7 @@ def test_prepare_carries_on_after_each_kill(pictures, backbone, data, tmp_path):
     assert not list(tmp_path.rglob(".draft*"))
 
 
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(data, run, tmp_path, capfd):
     command = [
         "train",
@@ -176,7 +178,7 @@ def test_scst_refuses_captions_that_its_starting_model_cannot_write(run, backbon
 @pytest.mark.parametrize("settings", [{}, {"batch_size": 72, "epochs": 1}], ids=["in an epoch", "by the last update"])
 def test_a_loss_that_is_no_number_leaves_the_last_good_model(data, run, tmp_path, settings):
     with pytest.raises(InputError, match="no longer a number"):
-        keras_vscap.train(data, tmp_path, init=run, learning_rate=1e38, clip_norm=0, **settings)
+        keras_vscap.train(data, tmp_path, init=run, learning_rate=1e38, clip_norm=0, rehearse=False, **settings)
     assert all(map(np.array_equal, weights(tmp_path), weights(run)))
 
 
@@ -211,7 +213,7 @@ def test_the_best_epoch_is_kept_and_patience_runs_out():
 
 
 def test_the_last_epoch_is_kept_on_request_though_it_is_worse(run, data, tmp_path):
-    ruinous = {"init": run, "epochs": 2, "patience": 1, "learning_rate": 1.0}
+    ruinous = {"init": run, "epochs": 2, "patience": 1, "learning_rate": 1.0, "rehearse": False}
     best, last = (keras_vscap.train(data, tmp_path / keep, keep=keep, **ruinous) for keep in ("best", "last"))
     assert (best["epoch"], last["epoch"]) == (0, 2) and last["val_CIDEr"] < best["val_CIDEr"] / 2
     assert not all(map(np.array_equal, weights(tmp_path / "last"), weights(tmp_path / "best")))
@@ -238,6 +240,7 @@ def test_a_stutter_is_told_unless_the_references_have_it():
     assert not faults(captions, [[caption] for caption in captions])
 
 
+@pytest.mark.slow
 def test_twelve_photos_in_three_scripts_with_default_settings(backbone, tmp_path):
     colours = {"red": "红 लाल roter", "green": "绿 हरी grüner", "blue": "蓝 नीली blauer", "yellow": "黄 पीली gelber"}
 

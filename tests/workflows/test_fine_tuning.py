@@ -103,7 +103,8 @@ def test_fine_tuning_learns_the_new_words_and_resumes(run, fruit, tmp_path, monk
         keep(self, *arguments)
         raise KeyboardInterrupt
 
-    keep, settings = BestCheckpoint.keep, {"init": run, "learning_rate": 0.02, "epochs": 3}
+    # The new captions contradict the old ones on the very same pictures, so there is nothing to rehearse.
+    keep, settings = BestCheckpoint.keep, {"init": run, "learning_rate": 0.02, "epochs": 3, "rehearse": False}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(BestCheckpoint, "keep", keep_and_stop)
         keras_vscap.train(fruit, tmp_path, **settings)
@@ -120,9 +121,8 @@ def test_a_model_with_tags_is_fine_tuned_without_the_tagger(data, fruit, tmp_pat
     logs = keras_vscap.train(fruit, tmp_path / "run", init=tmp_path / "old.keras", epochs=1)
     new = keras_vscap.load_model(tmp_path / "run")
     assert "tag_accuracy" not in logs and len(new.schema.word_tags) == len(new.schema.vocabulary)
-    assert new.schema.language.style_id("Brief") == 4 and new.schema.language.style_id(
-        "simple"
-    ) == old.schema.language.style_id("simple")
+    language = new.schema.language
+    assert language.style_id("Brief") == 4 and language.style_id("simple") == old.schema.language.style_id("simple")
 
 
 @pytest.mark.skipif(PARSER is None, reason=grammar.HOW_TO_GET_IT)
@@ -180,6 +180,7 @@ def test_a_few_short_captions_of_new_things_are_no_new_language(run):
     assert is_new_language(schema, WordCounts.of(["Ein Hund läuft mit einem Stock über die Wiese"] * 24))
 
 
+@pytest.mark.slow
 def test_a_few_corrections_are_learnt_and_the_rest_is_kept(shared, tmp_path):
     rows = [json.loads(line) for line in (shared / "things/labels.jsonl").read_text().splitlines()]
     rows = [row for row in rows if row["label"] in ("menorah", "pagoda") and row["split"] == "val"]

@@ -59,7 +59,7 @@ def test_a_fine_tuned_model_keeps_its_names_unless_the_language_changes(things, 
     tuned, _ = extend(model, data)
     assert tuned.caption([things / "photos/test6.png"], names=things / "examples") == ["A Zorb on snow"]
 
-    write_picture_set(tmp_path, (("train", 12),), lambda colour, ground: [f"Ein {colour}es Ding im {ground}e"])
+    write_picture_set(tmp_path, (("train", 36),), lambda colour, ground: [f"Ein {colour}es Ding im {ground}e"])
     keras_vscap.prepare(
         tmp_path / "captions.csv",
         tmp_path / "photos",
