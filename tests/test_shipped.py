@@ -95,21 +95,23 @@ def test_mobile_follows_each_style_about_as_often_as_its_card_says(shared, style
     assert sum(clauses.style_of(sentence) == style for sentence in parser.pipe(captions)) >= least
 
 
-# In int8, on the first 100 validation photos. Raise these with each better model.
-# The margins allow for another processor.
-MEASURED = {"default": {"CIDEr": 116.8, "CHAIRs": 5}, "mobile": {"CIDEr": 100.3, "CHAIRs": 13}}
+# In int8, on the first validation photos. Raise these with each better model. The margins allow for another processor.
+MEASURED = {
+    "default": {"photos": 100, "CIDEr": 116.8, "CHAIRs": 5},
+    "mobile": {"photos": 312, "CIDEr": 103.9, "CHAIRs": 7.4},
+}
 
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_its_captions_are_no_worse(name, shared):
     rows = map(json.loads, (shared / "coco/captions.jsonl").read_text().splitlines())
-    references = dict([(row["file_name"], row["text"]) for row in rows if row["split"] == "val"][:100])
+    measured, rows = MEASURED[name], [row for row in rows if row["split"] == "val"]
+    references = {row["file_name"]: row["text"] for row in rows[: measured["photos"]]}
     captions = load_model(name, precision="auto").caption([shared / "coco/photos" / image for image in references])
     results = dict(zip(references, captions, strict=True))
-    assert Scorer(references).score(results).scores["CIDEr"] > MEASURED[name]["CIDEr"] - 1.5
-    assert (
-        chair(results, references, read_objects(shared / "coco/objects.json"))["CHAIRs"] <= MEASURED[name]["CHAIRs"] + 1
-    )
+    invented = chair(results, references, read_objects(shared / "coco/objects.json"))["CHAIRs"]
+    assert Scorer(references).score(results, meteor=False).scores["CIDEr"] > measured["CIDEr"] - 1.5
+    assert invented <= measured["CHAIRs"] + 1
 
 
 def test_default_names_what_coco_lacks_and_no_person_as_an_animal(shared):

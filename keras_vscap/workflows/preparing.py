@@ -75,7 +75,7 @@ def prepare(
         most_boxes: The most boxes for a photo; 16 by default.
         boxes: A JSON file of boxes that replace the detector's.
         precision: The encoder's, for the training split: "float32", "int8", or "auto", which is int8 for a large
-            split on a CPU. The other splits get exactly what `caption` sees.
+            split on a CPU. The other splits are in float32, as the Keras model reads photos.
         workers: How many processes share the work.
         pipeline: Apache Beam's pipeline options, to spread the work over a cluster.
         overwrite: Whether to update a different data set that is at `out`.
