@@ -29,6 +29,8 @@ def write_onnx(plan: Plan, path: Path) -> None:
     )
     _store_captured_tensors(model, function)
     model.graph.output.sort(key=lambda output: output_number(output.name))
+    if plan.weights == "int8" and plan.encoder and "siglip" in plan.encoder.description.backbone.lower():
+        quantize_weights_only(model.graph)
     onnx.save(model, path)
     if plan.weights == "int8":
         import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(
@@ -39,6 +41,21 @@ def write_onnx(plan: Plan, path: Path) -> None:
     onnx.helper.set_model_props(model, {DESCRIPTION_KEY: json.dumps(plan.description)})
     onnx.checker.check_model(model)
     onnx.save(model, path)
+
+
+def quantize_weights_only(graph: onnx.GraphProto) -> None:
+    """Stores the kernels of the matmuls outside any loop in int8, and leaves their inputs in float32.
+
+    ONNX Runtime's dynamic quantization has one scale for a whole input. SigLIP's few large activations then round
+    the others away.
+    """
+    kernels = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
+    for stored in [each for each in graph.initializer if each.name in kernels and len(each.dims) == 2]:
+        kernel, name = onnx.numpy_helper.to_array(stored), stored.name
+        scales = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / 127  # one for each output
+        stored.CopyFrom(onnx.numpy_helper.from_array(np.round(kernel / scales).astype(np.int8), f"{name}/int8"))
+        graph.initializer.append(onnx.numpy_helper.from_array(scales.astype(np.float32), f"{name}/scales"))
+        graph.node.insert(0, onnx.helper.make_node("DequantizeLinear", [stored.name, f"{name}/scales"], [name], axis=1))
 
 
 def _store_captured_tensors(model: onnx.ModelProto, function: Traced) -> None:
