@@ -52,6 +52,7 @@ def test_the_tutorial_prints_what_it_shows(pictures, backbone, tmp_path, monkeyp
     assert all(f"\n{text}" in output for text in shown) and output.endswith(shown[-1])
 
 
+@pytest.mark.slow
 def test_a_family_in_a_users_own_file_works_throughout(data, pictures, tmp_path, monkeypatch, capsys):
     family, usage, command_line = blocks(PAGES["extending.md"])
     monkeypatch.chdir(tmp_path)

@@ -42,6 +42,7 @@ def model(request):
     return steady_model(request.param)
 
 
+@pytest.mark.slow
 def test_fit_with_callbacks_then_carry_on_from_a_checkpoint(model, tmp_path):
     model.compile(keras.optimizers.Adam(0.01), None if isinstance(model, HadamardCaptioner) else NO_HINTS)
     callbacks = [

@@ -68,6 +68,7 @@ def test_photos_and_strings_give_the_loss_of_their_stored_features(run, data, va
         model.test_on_batch(pixels[:2] / 127.5 - 1, firsts)
 
 
+@pytest.mark.slow
 def test_a_new_model_learns_from_augmented_pixels_with_both_objectives(backbone, val):
     keras.utils.set_random_seed(1)
     pixels, texts = val

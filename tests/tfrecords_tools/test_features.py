@@ -152,6 +152,7 @@ def test_memory_holds_only_a_few_rows(tmp_path):
     assert peak < 5e6 < (tmp_path / "a.tsv").stat().st_size / 7
 
 
+@pytest.mark.slow
 def test_a_model_reads_such_features_and_refuses_photos(tmp_path, pictures, vscap):
     data = keras_vscap.CaptionDataset(from_rows(tmp_path, map(row, range(8))).folder)
     model, photo = tmp_path / "model.keras", pictures / "photos/test0.png"

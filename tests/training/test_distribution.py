@@ -101,6 +101,7 @@ def test_two_workers_survive_a_kill_and_match_one_device(data, alone, tmp_path, 
     assert keras_vscap.load_model(tmp_path / "scst").schema == keras_vscap.load_model(alone).schema
 
 
+@pytest.mark.slow
 def test_two_devices_match_one(data, alone, tmp_path):
     statuses, messages = run_all((command(data, tmp_path, **XE), {"DEVICES": "2"}))
     assert statuses == [0] and "36 photos to each of 2 devices" in messages[0], messages

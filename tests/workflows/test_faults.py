@@ -150,6 +150,7 @@ def test_a_run_whose_model_is_lost_has_not_finished(run, tmp_path, harm):
     assert folder.summary is None
 
 
+@pytest.mark.slow
 def test_a_resumed_run_whose_model_is_lost_ends_with_one(data, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RunFolder, "finish", Mock(side_effect=KeyboardInterrupt))
@@ -212,6 +213,7 @@ def test_the_best_epoch_is_kept_and_patience_runs_out():
     assert best_of([{"epoch": 1}, {"epoch": 2}])["epoch"] == 2
 
 
+@pytest.mark.slow
 def test_the_last_epoch_is_kept_on_request_though_it_is_worse(run, data, tmp_path):
     ruinous = {"init": run, "epochs": 2, "patience": 1, "learning_rate": 1.0, "rehearse": False}
     best, last = (keras_vscap.train(data, tmp_path / keep, keep=keep, **ruinous) for keep in ("best", "last"))

@@ -134,6 +134,7 @@ def test_with_the_tagger_new_words_get_their_usual_tags(data, fruit, monkeypatch
     assert "tags" in extended.batches("train").element_spec
 
 
+@pytest.mark.slow
 def test_a_models_own_data_adds_nothing(run, data, fruit):
     model = keras_vscap.load_model(run)
     assert extend(model, data)[0].schema == model.schema
