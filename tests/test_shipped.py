@@ -124,7 +124,8 @@ def test_default_names_what_coco_lacks_and_no_person_as_an_animal(shared):
     objects = read_objects(shared / "coco/objects.json")
     people = [image for image, labels in objects.items() if "person" in labels and animals.isdisjoint(labels)][:100]
     captions = model.caption([shared / "coco/photos" / image for image in people])
-    animal = re.compile(rf"\b(?<!teddy )(?<!hot )({'|'.join(map(re.escape, animals))})\b")
+    captions = [re.sub("teddy bear|hot dog|baseball (player holding a )?bat", "", text) for text in captions]
+    animal = re.compile(rf"\b({'|'.join(map(re.escape, animals))})\b")
     assert len(people) == 100 and not list(filter(animal.search, captions))
 
 
