@@ -34,8 +34,9 @@ def test_a_difference_is_paired_by_photo_and_by_seed():
     assert (low, high) == pytest.approx((mean - margin, mean + margin), abs=0.2)
 
 
-def test_a_run_comes_after_the_one_that_it_varies_and_reads_the_same_data():
+def test_a_run_comes_after_the_one_that_it_varies_and_reads_the_same_photos():
     earlier = {}
     for name, experiment in EXPERIMENTS.items():
-        assert all(earlier[other].data == experiment.data for other in (experiment.against, experiment.init) if other)
+        photos = {"boxes": "few"}.get(experiment.data, experiment.data)
+        assert all(earlier[other].data == photos for other in (experiment.against, experiment.init) if other)
         earlier[name] = experiment

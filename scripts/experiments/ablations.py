@@ -1,6 +1,6 @@
 """The papers' experiments on COCO. Run it again to carry on after an interruption.
 
-python scripts/experiments/ablations.py RUNS --grid DATA [--resnet DATA] [--only NAME ...] [--split test]
+python scripts/experiments/ablations.py RUNS [--all DATA] [--few DATA] [--boxes DATA] [--resnet DATA] [--only NAME ...]
 
 Prints a table of scores. Each row is compared, image by image and over its seeds, with the row that it varies.
 """
@@ -8,18 +8,21 @@ Prints a table of scores. Each row is compared, image by image and over its seed
 import argparse
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import keras
 import numpy as np
 
 import keras_vscap
+from keras_vscap.cells.merges import MergeName
 from keras_vscap.metrics import Scorer
 from keras_vscap.metrics.report import Interval
 
 XE = {"epochs": 4, "batch_size": 64}
+FEW = {"epochs": 4}
+CRUR = FEW | {"model": "crur"}
 RESNET = {"epochs": 5, "whole_photo": False}
-CRUR = RESNET | {"model": "crur"}
+RESNET_CRUR = RESNET | {"model": "crur"}
 SCST = {"objective": "scst", "epochs": 1, "samples": 5}
 PAPERS_SCST = SCST | {"temperature": 1.0, "baseline": "greedy", "learning_rate": 5e-5, "keep": "last"}
 RESAMPLES = 2000
@@ -29,10 +32,20 @@ class Experiment(NamedTuple):
     settings: dict
     against: str | None = None
     seeds: int = 1
-    data: str = "grid"
+    data: str = "all"
     init: str | None = None
 
 
+CRUR_VARIANTS = {
+    **{unit: {"unit": unit} for unit in ("rnn", "gru")},
+    "open": {"closed": False},
+    **{merge: {"merge": merge} for merge in get_args(MergeName) if merge != "tensor"},
+    "random-roles": {"hadamard_roles": False},
+    "deep": {"decoder": "deep"},
+    **{f"{feedback}-feedback": {"feedback": feedback} for feedback in ("mlp", "memory", "tags")},
+    "crur-paper": {"preset": "paper"},
+    "hadamard": {"model": "hadamard"},
+}
 EXPERIMENTS = {
     "vs-lstm": Experiment(XE, seeds=3),
     "no-semantic-cell": Experiment(XE | {"semantic_cell": False}, "vs-lstm", seeds=3),
@@ -45,13 +58,16 @@ EXPERIMENTS = {
         for swapped in ("trained", "skipped", "fed")
     },
     "no-gate": Experiment(RESNET | {"attribute_gate": False}, data="resnet"),
-    "crur": Experiment(CRUR, "no-gate", data="resnet"),
-    "raw": Experiment(CRUR | {"normalization": "none"}, "crur", data="resnet"),
-    "own-mean": Experiment(CRUR | {"normalization": "image"}, "raw", data="resnet"),
-    **{unit: Experiment(CRUR | {"unit": unit}, "crur", data="resnet") for unit in ("rnn", "gru")},
-    "open": Experiment(CRUR | {"closed": False}, "crur", data="resnet"),
-    "linear-merge": Experiment(CRUR | {"merge": "linear", "structure_size": 20}, "crur", data="resnet"),
-    "random-roles": Experiment(CRUR | {"hadamard_roles": False}, "crur", data="resnet"),
+    "resnet-crur": Experiment(RESNET_CRUR, "no-gate", data="resnet"),
+    "raw": Experiment(RESNET_CRUR | {"normalization": "none"}, "resnet-crur", data="resnet"),
+    "own-mean": Experiment(RESNET_CRUR | {"normalization": "image"}, "raw", data="resnet"),
+    "grid": Experiment(FEW, data="few"),
+    "boxes": Experiment(FEW, "grid", data="boxes"),
+    "no-visual-cell": Experiment(FEW | {"visual_cell": False}, "grid", data="few"),
+    "few-vs-crur": Experiment(FEW | {"model": "vs-crur"}, "grid", data="few"),
+    "whole-paper": Experiment({"preset": "paper"}, "grid", data="few"),
+    "crur": Experiment(CRUR, "grid", data="few"),
+    **{name: Experiment(CRUR | settings, "crur", data="few") for name, settings in CRUR_VARIANTS.items()},
 }
 
 
@@ -83,7 +99,7 @@ def difference(ours, theirs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path)
-    for name in ("--grid", "--resnet"):
+    for name in ("--all", "--few", "--boxes", "--resnet"):
         parser.add_argument(name, type=Path, metavar="DATA")
     parser.add_argument("--split", default="val")
     parser.add_argument("--seeds", type=int, default=3, help="at most")
