@@ -82,3 +82,8 @@ def test_packages_readers_and_runtimes_load_without_tensorflow():
     program = "".join(f"import sys, {name}; assert 'tensorflow' not in sys.modules, {name!r}\n" for name in light)
     result = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_training_does_not_wait_for_the_model_garden_to_load():
+    program = "import sys, keras_vscap.workflows.training; assert 'official' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)

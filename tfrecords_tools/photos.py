@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ MAX_SIDE = 65_535  # JPEG's own limit. Resizing takes memory by the side, howeve
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 # Shrinking on the cheap stops at this multiple of the target, where the result is all but the same.
 SHORTCUT_MARGIN = 4
+_JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -104,12 +106,35 @@ def open_bytes(photo: str | os.PathLike[str] | bytes) -> io.BytesIO | io.Buffere
     raise InputError(f"{path} is a folder, a pipe or a device, not a photo. Give a file.")
 
 
+class _UnguardedJpeg(JpegImageFile):
+    """From Pillow 13 on, the JPEG reader itself applies the guard. So it reads the header of a copy of one pixel."""
+
+    fp: BinaryIO
+
+    def _open(self) -> None:
+        file, data = self.fp, bytearray(self.fp.read())
+        if not data.startswith(b"\xff\xd8"):
+            raise SyntaxError("not a JPEG file")
+        segment = 2  # each has 0xFF, a marker and its length. More 0xFF may pad it.
+        while (marker := data[segment + 1]) not in _JPEG_FRAME_MARKERS:
+            segment += 1 if marker == 0xFF else 2 + int.from_bytes(data[segment + 2 : segment + 4])
+        height, width = struct.unpack_from(">HH", data, segment + 5)
+        struct.pack_into(">HH", data, segment + 5, 1, 1)
+
+        self.fp = io.BytesIO(data)
+        super()._open()
+        file.seek(self.fp.tell())
+        self.fp, self._size = file, (width, height)
+        if self.tile[0].extents:  # which Pillow 13 leaves open
+            self.tile = [self.tile[0]._replace(extents=(0, 0, width, height))]
+
+
 def _read_header(file: BinaryIO) -> Image.Image:
     try:
         return Image.open(file, formats=FORMATS)
     except Image.DecompressionBombError:
-        # Pillow's guard is the whole process's, and stops short of a 200-megapixel phone. Its readers have none.
-        for reader in (JpegImageFile, PngImageFile, pillow_heif.HeifImageFile):
+        # Pillow's guard is the whole process's, and stops short of a 200-megapixel phone. These readers have none.
+        for reader in (_UnguardedJpeg, PngImageFile, pillow_heif.HeifImageFile):
             file.seek(0)
             with suppress(SyntaxError):  # another format
                 return reader(file)

@@ -1,6 +1,6 @@
 """An image's features, and records as batches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,14 @@ class Regions(NamedTuple):
 
     vectors: np.ndarray  # [regions, feature size]
     boxes: np.ndarray  # [regions, 4]: left, top, right and bottom, as shares of the photo's sides
+
+
+def kept_regions(batch: Mapping[str, np.ndarray]) -> list[Regions]:
+    """From a padded batch to each image's regions, without the masked ones."""
+    return [
+        Regions(vectors[kept], boxes[kept])
+        for vectors, boxes, kept in zip(batch["regions"], batch["boxes"], batch["mask"], strict=True)
+    ]
 
 
 def rounded(vectors: np.ndarray) -> np.ndarray:

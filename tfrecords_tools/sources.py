@@ -57,7 +57,7 @@ def encode_photos(photos: Sequence[Photo], encoder: PhotoEncoder) -> Iterator[Re
         encoded = iter(encoder(np.stack(readable)) if readable else [])
         return [pixels if isinstance(pixels, InputError) else next(encoded) for pixels in loaded]
 
-    pool = ThreadPoolExecutor(ENCODING_THREADS)
+    pool = ThreadPoolExecutor(getattr(encoder, "threads", ENCODING_THREADS))
     try:
         # A few batches at a time, or their features would pile up before a slow reader.
         starts = range(0, len(photos), encoder.batch_size)

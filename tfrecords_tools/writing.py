@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -27,8 +28,7 @@ logger = logging.getLogger(__name__)
 SHARD_RECORDS = 256  # little is lost to an interruption, and shuffling the shards mixes well
 SHARD_FILE = re.compile(r"(train|val|test)-[0-9a-f]{16}\.(tfrecord|json)|noise-[0-9a-f]{16}\.npy")
 
-# Has other processes `ensure` these parts, each in the store of its split.
-Spread = Callable[[Mapping[str, ShardStore], Sequence[ShardPlan]], None]
+Spread = Callable[[ShardStore, Sequence[ShardPlan]], None]  # has other processes `ensure` these parts
 
 
 def write_dataset(
@@ -38,18 +38,17 @@ def write_dataset(
     out: PathLike,
     *,
     sizes: Sizes | None = None,
-    training_source: FeatureSource | None = None,
+    encoder: dict[str, Any] | None = None,
     spread: Spread | None = None,
     noise: np.ndarray | None = None,
     overwrite: bool = False,
 ) -> Manifest:
     """Writes the images that `splits` names. The same call carries on after an interruption.
 
-    `sizes` are those of the splits that we choose. `training_source` is a quicker stand-in for `source`, which
-    only the training split may use. With `noise`, the images are sentences that stand in for photos.
+    `sizes` are those of the splits that we choose. `encoder` describes the encoder that `source` is a quicker
+    stand-in for, if it is one. With `noise`, the images are sentences that stand in for photos.
     """
     folder, unit = check_destination(out), "photos" if noise is None else "sentences"
-    sources = dict.fromkeys(SPLITS, source) | {"train": training_source or source}
     usable, skipped = _gather(captions, splits, source)
     _require_most(skipped, len(splits))
     earlier = _earlier_splits(folder)
@@ -68,32 +67,31 @@ def write_dataset(
 
     with sole_writer(folder):
         if (folder / MANIFEST_NAME).exists() and not overwrite:
-            planned = [shard_name(split, part, sources[split]) for split, part in plan]
+            planned = [shard_name(split, part, source) for split, part in plan]
             if planned != [shard.name for shard in Manifest.read(folder).shards]:
                 raise InputError(
                     f"{folder} holds a different data set. Choose another --out, or add --overwrite "
                     f"to update it; {unit} that it already holds are not encoded again."
                 )
-        by_source = {own: ShardStore(folder, own) for own in set(sources.values())}
-        stores, shards = {split: by_source[own] for split, own in sources.items()}, []
-        if spread and (missing := [(split, part) for split, part in plan if not stores[split].has(split, part)]):
-            spread(stores, missing)
+        store, shards = ShardStore(folder, source), []
+        if spread and (missing := [(split, part) for split, part in plan if not store.has(split, part)]):
+            spread(store, missing)
             for split, part in missing:
-                stores[split].receive(split, part)
+                store.receive(split, part)
         with tqdm(total=len(splits) - len(skipped), unit=f" {unit}", desc="Encoding", disable=None) as progress:
             for split, part in plan:
-                index = stores[split].ensure(split, part, progress.update)
+                index = store.ensure(split, part, progress.update)
                 shards.append(index.shard)
                 skipped |= index.skipped
         _require_most(skipped, len(splits))
         photos = source.photos and str(as_path(source.photos).resolve())
         manifest = Manifest(
             folder=folder,
-            encoder=source.description,
+            encoder=encoder or source.description,
             shards=shards,
             photos=photos,
             skipped=skipped,
-            training_features=sources["train"].description["identity"],
+            training_features=source.description["identity"],
             noise=None if noise is None else write_noise(folder, noise),
         )
         manifest.write()

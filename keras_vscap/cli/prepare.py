@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     encoder.add_argument(
         "--precision",
         choices=preparing.PRECISIONS,
-        help="of the encoder for the training split; auto (default) is int8 for a large one on a CPU",
+        help="of the encoder; auto (default) is int8 on a CPU, where that suits the backbone",
     )
 
     spread = parser.add_argument_group("spreading the work")

@@ -153,7 +153,7 @@ class CaptionDataset:
         return dict(references)
 
     def captions(self, split: str) -> list[str]:
-        return [caption for entry in self._entries(split) for caption in entry.captions]
+        return [caption for entry in self._used_entries(split) for caption in entry.captions]
 
     def seen_by(self, model: Any, split: str) -> set[str]:
         """The held-out images that `model` has trained on, which no score may count."""
@@ -219,7 +219,7 @@ class CaptionDataset:
 
     def reference_ids(self, split: str = "train") -> tf.data.Dataset:
         """Each image's captions once, as ids of words. A reward counts its n-grams in these."""
-        vocabulary, counts = self.schema.vocabulary, [len(entry.captions) for entry in self._entries(split)]
+        vocabulary, counts = self.schema.vocabulary, [len(entry.captions) for entry in self._used_entries(split)]
         by_image = tf.RaggedTensor.from_row_lengths(tf.constant(self.captions(split), tf.string), counts)
 
         @tf.autograph.experimental.do_not_convert
@@ -244,6 +244,11 @@ class CaptionDataset:
 
     def _entries(self, split: str) -> list[Entry]:
         return [entry for source in self._sources_of(split) for entry in source.entries(split)]
+
+    def _used_entries(self, split: str) -> list[Entry]:
+        """Without those that would leak, which may shape no vocabulary, reward or list of sentences either."""
+        sources = {source: set(source.left_out) for source in self._sources_of(split)}
+        return [entry for source, gone in sources.items() for entry in source.entries(split) if entry.image not in gone]
 
     def _find_photos(self) -> dict[Source, dict[str, PathLike]]:
         return {source: _photo_paths(source) for source in self.sources}

@@ -94,7 +94,8 @@ def leave_out_leaks(sources: Sequence[Source], leader: Source) -> None:
     if not held_out:
         return
     photos = {entry.photo for entry in held_out}
-    references = _sentences(held_out) - _sentences(leader.entries("train"))
+    has_sentences = any(source.manifest.is_text for source in others)
+    references = _sentences(held_out) - _sentences(leader.entries("train")) if has_sentences else set()
     for source in others:
         training, folder = source.entries("train"), source.manifest.folder
         if source.manifest.is_text:

@@ -15,7 +15,6 @@ from tfrecords_tools.manifest import Entry, Manifest
 from tfrecords_tools.photos import white_level
 from tfrecords_tools.records import Regions, rounded
 from tfrecords_tools.sources import PhotoEncoder
-from tfrecords_tools.writing import write_dataset
 
 PAIRS = "Give batches of (pixels, captions): numbers [images, height, width, 3], and strings [images] or [images, n]."
 
@@ -61,6 +60,8 @@ def each_pair(pairs: tf.data.Dataset) -> Iterator[tuple[tf.Tensor, tf.RaggedTens
 
 def store_pairs(pairs: tf.data.Dataset, encoder: PhotoEncoder, folder: Path) -> Manifest:
     """Encodes each image once, and writes a training split under `folder`."""
+    from tfrecords_tools.writing import write_dataset  # slow to import, and `train` never needs it
+
     source = _Spooled(encoder, folder)
     rows: list[Caption] = []
     for pixels, groups in tqdm(each_pair(pairs), unit=" batches", desc="Encoding", disable=None):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
+from keras_hub.models import SigLIPVisionEncoder
 
 from keras_vscap.export.plan import Plan, Traced, output_number
 from keras_vscap.runtime.exported import DESCRIPTION_KEY
@@ -29,7 +30,7 @@ def write_onnx(plan: Plan, path: Path) -> None:
     )
     _store_captured_tensors(model, function)
     model.graph.output.sort(key=lambda output: output_number(output.name))
-    if plan.weights == "int8" and plan.encoder and "siglip" in plan.encoder.description.backbone.lower():
+    if plan.weights == "int8" and plan.encoder and isinstance(plan.encoder.backbone.network, SigLIPVisionEncoder):
         quantize_weights_only(model.graph)
     onnx.save(model, path)
     if plan.weights == "int8":

@@ -1,7 +1,6 @@
 """Runs a `.keras` model's int8 conversions. Once they are cached, TensorFlow is not even imported."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
@@ -16,7 +15,7 @@ from keras_vscap.decoding.options import Candidate, DecodingOptions
 from keras_vscap.decoding.outputs import Trace, read_captions, read_trace
 from keras_vscap.decoding.request import Request, make_request, no_edits
 from keras_vscap.runtime.base import PhotoCaptioner
-from keras_vscap.utils.interpreters import Interpreters
+from keras_vscap.utils.interpreters import Interpreters, useful_threads
 from keras_vscap.vision.description import EncoderDescription
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import Entry, Manifest
@@ -29,7 +28,6 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 
 PLAIN, BY_REQUEST = "serving_default", "by_request"  # the decoder's signatures. The first is quicker.
 SEARCHING_FAMILIES = ("VSLSTM", "CRUR", "VSCRUR")  # those whose decoders are known to convert
-MAX_THREADS = 8  # each has its own copy of the weights
 PHOTOS_AHEAD = 256
 KEPT_DECODERS = 4  # in memory, for a program that changes its beam
 
@@ -110,7 +108,7 @@ class ConvertedCaptioner(PhotoCaptioner):
                 return error
             return decode(features)
 
-        with ThreadPoolExecutor(min(MAX_THREADS, _cores())) as pool:
+        with ThreadPoolExecutor(useful_threads()) as pool:
             for start in range(0, len(photos), PHOTOS_AHEAD):
                 yield from pool.map(caption, photos[start : start + PHOTOS_AHEAD])
 
@@ -165,7 +163,3 @@ def _has_photos(manifest: Manifest, split: str) -> bool:
         return all(folder.locate(entry.image) for entry in manifest.entries(split))
     except InputError:
         return False
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

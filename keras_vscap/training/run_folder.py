@@ -20,7 +20,7 @@ from tfrecords_tools.files import local_copy, remove, replacing, visible_entries
 logger = logging.getLogger(__name__)
 
 MONITOR = "val_CIDEr"
-AMPLE_VALIDATION_PHOTOS, CIDER_SPREAD = 200, 80.0  # the second is about the standard deviation of one photo's CIDEr
+MARGIN_FOR_ONE_PHOTO = 800.0  # in CIDEr. At 100 photos the margin is then about the score's standard error.
 LAST = math.inf
 REPLACEMENT = ".replacement"
 
@@ -144,8 +144,11 @@ def _is_whole(archive: Path) -> bool:
 
 
 def noise_margin(validation_photos: int) -> float:
-    """On few photos, an early epoch can lead by so much CIDEr through luck alone."""
-    return CIDER_SPREAD / validation_photos**0.5 if 0 < validation_photos < AMPLE_VALIDATION_PHOTOS else 0.0
+    """The lead in CIDEr that an earlier epoch needs over a later one, whose learning rate has fallen further.
+
+    A lead is worth less the noisier it is, so the margin follows the variance of the score.
+    """
+    return MARGIN_FOR_ONE_PHOTO / max(1, validation_photos)
 
 
 def best_of(history: list[Logs], margin: float = 0.0) -> Logs:

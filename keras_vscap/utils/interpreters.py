@@ -1,10 +1,18 @@
 """Runs a TFLite model from several threads."""
 
+import os
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, SignatureRunner
+
+MAX_THREADS = 8  # each has its own copy of the weights
+
+
+def useful_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(MAX_THREADS, cores)
 
 
 class Interpreters:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from keras_vscap.vision.weights import HUB_MODELS
 from tfrecords_tools.manifest import IMPORTED
 
 DEFAULT_BACKBONE, DEFAULT_GRID = "dinov2-small", 6
@@ -54,6 +55,11 @@ class EncoderDescription:
     def grid(self) -> int | None:
         """The grid's side, if the regions are one."""
         return self.regions["side"] if self.regions["kind"] == "grid" else None
+
+    @property
+    def runs_in_int8(self) -> bool:
+        """Whether int8 is known to suit it: a grid on one of the backbones that have a name here, trained or not."""
+        return bool(self.grid) and any(self.checksum == hub.checksum for hub in HUB_MODELS.values())
 
     @property
     def region_count(self) -> int:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 
 import keras
 import numpy as np
@@ -16,7 +15,7 @@ from keras_vscap.vision.regions import Grid, RegionProposer, pool
 from keras_vscap.vision.tuning import TunedWeights, Tuning
 from keras_vscap.vision.weights import NoSafetensorsError, Pretrained
 from tfrecords_tools.errors import InputError
-from tfrecords_tools.records import WHOLE_PHOTO, Regions
+from tfrecords_tools.records import WHOLE_PHOTO, Regions, kept_regions
 
 PREPROCESSING = "upright, alpha over white, whole photo squashed with an antialiased bicubic filter"
 
@@ -129,14 +128,6 @@ class ImageEncoder:
         padded = tf.constant(np.pad(boxes, [(0, most - len(boxes)), (0, 0)])[None], tf.float32)
         found = self._encode_at(tf.constant(pixels[None]), (padded, tf.sequence_mask([len(boxes)], most)))
         return kept_regions(tf.nest.map_structure(np.asarray, found))[0]
-
-
-def kept_regions(found: Mapping[str, np.ndarray]) -> list[Regions]:
-    """From what `features` gives to each image's regions, without the masked ones."""
-    return [
-        Regions(vectors[kept], boxes[kept])
-        for vectors, boxes, kept in zip(found["regions"], found["boxes"], found["mask"], strict=True)
-    ]
 
 
 def _find_backbone(description: EncoderDescription) -> Pretrained:

@@ -17,6 +17,11 @@ class TorchWeights:
     def __getitem__(self, name: str) -> np.ndarray:
         return self._file.get_tensor(self._prefix + name)
 
+    def rows(self, name: str, numbers: Iterable[int]) -> np.ndarray:
+        """Of a table that is too large to read whole."""
+        table = self._file.get_slice(self._prefix + name)
+        return np.concatenate([table[number : number + 1] for number in numbers])
+
     def __contains__(self, name: str) -> bool:
         return self._prefix + name in self._names
 

@@ -71,8 +71,8 @@ class TextTower:
             if padding := [position for position in group if position >= len(ids)]:
                 counts[padding[0]] += sum(map(counts.pop, padding[1:]))
         positions, padded = list(counts), np.pad(ids, (0, POSITIONS - len(ids)), constant_values=PAD)
-        by_token, by_position = self._embeddings
-        return by_token[padded[positions]] + by_position[positions], np.array(list(counts.values()))
+        by_token = self._weights.rows("embeddings.token_embedding.weight", padded[positions].tolist())
+        return by_token + self._by_position[positions], np.array(list(counts.values()))
 
     def _run(self, inputs: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         length = max(len(counts) for _, counts in inputs)
@@ -93,8 +93,8 @@ class TextTower:
         return sentencepiece.SentencePieceProcessor(str(download(hub.repository, TOKENIZER_NAME, hub.revision)))
 
     @cached_property
-    def _embeddings(self) -> list[np.ndarray]:
-        return [self._weights[f"embeddings.{kind}_embedding.weight"] for kind in ("token", "position")]
+    def _by_position(self) -> np.ndarray:
+        return self._weights["embeddings.position_embedding.weight"]
 
     @cached_property
     def _forward(self) -> Forward:

@@ -36,9 +36,9 @@ class ProcessWorkers:
             raise InputError(f"--workers must be at least 1, not {count}.")
         self._count = count
 
-    def __call__(self, stores: Mapping[str, "ShardStore"], parts: Sequence["ShardPlan"]) -> None:
+    def __call__(self, store: "ShardStore", parts: Sequence["ShardPlan"]) -> None:
         logger.info("Writing %d shards in %d processes.", len(parts), min(self._count, len(parts)))
-        packed = pickle.dumps(stores)
+        packed = pickle.dumps(store)
         context = multiprocessing.get_context("spawn")  # TensorFlow does not survive a fork
         lifeline, our_end = context.Pipe(duplex=False)
         pool = ProcessPoolExecutor(self._count, context, initializer=_start_worker, initargs=(lifeline,))
@@ -77,29 +77,34 @@ class BeamWorkers:
         chosen = {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
         if DIRECT_RUNNER.fullmatch(str(options.get("runner") or "direct")):
             chosen["runner"] = IN_PROCESS_RUNNER
+        if "dask" in str(options.get("runner")).lower():
+            if not options.keys() & {"dask_client_address", "dask_scheduler_file"}:
+                raise InputError("Name Dask's scheduler with dask_client_address. For this machine alone, use --workers.")
+            if "dask_npartitions" not in options:
+                chosen.setdefault("dask_partition_size", 1)  # by default, one worker would get the first 128 shards
         kind = self._beam.options.pipeline_options.PipelineOptions
         # `from_dictionary` drops most False values, even where the default is True.
         parsed = kind.from_dictionary(chosen).get_all_options(drop_default=True, retain_unknown_options=True)
         self.options = kind([], **parsed | {name: False for name, value in chosen.items() if value is False})
 
-    def __call__(self, stores: Mapping[str, "ShardStore"], parts: Sequence["ShardPlan"]) -> None:
+    def __call__(self, store: "ShardStore", parts: Sequence["ShardPlan"]) -> None:
         logger.info("Writing %d shards with Beam.", len(parts))
         try:
             pipeline = self._beam.Pipeline(options=self.options)
         except (ValueError, ImportError) as error:
             raise InputError(f"Beam cannot use these pipeline options: {' '.join(str(error).split())}") from error
-        _ = pipeline | self._beam.Create(parts) | "Write shards" >> self._beam.Map(_write_shard, pickle.dumps(stores))
+        _ = pipeline | self._beam.Create(parts) | "Write shards" >> self._beam.Map(_write_shard, pickle.dumps(store))
         pipeline.run().wait_until_finish()
 
 
 def _write_shard(part: "ShardPlan", packed: bytes) -> None:
-    """The stores come as bytes, since each copy of one would load an encoder."""
+    """The store comes as bytes, since each copy of it would load an encoder."""
     with _loading:  # a worker can have many threads, and they share one encoder
-        stores = _unpack(packed)
+        store = _unpack(packed)
     split, entries = part
-    stores[split].ensure(split, entries, advance=lambda _: None)
+    store.ensure(split, entries, advance=lambda _: None)
 
 
 @lru_cache(maxsize=1)
-def _unpack(packed: bytes) -> Mapping[str, "ShardStore"]:
+def _unpack(packed: bytes) -> "ShardStore":
     return pickle.loads(packed)  # made by this job, never read from a file

@@ -1,6 +1,7 @@
 """Captions with photos or their features in, a data set out."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from keras_vscap.runtime import model_file, runtime_for
@@ -21,6 +22,7 @@ from tfrecords_tools.matching import PhotoFolder
 from tfrecords_tools.splits import stated_splits
 
 if TYPE_CHECKING:
+    from keras_vscap.vision.encoder import ImageEncoder
     from keras_vscap.vision.networks import BackboneSource
     from keras_vscap.vision.regions import RegionProposer
     from tfrecords_tools.writing import Spread
@@ -31,7 +33,7 @@ DEFAULT_BOXES = 16
 REGION_KINDS, PRECISIONS = ("grid", "boxes"), ("auto", "float32", "int8")
 PRESET_SCHEMES = ("hf://", "kaggle://", "modelscope://")
 UNPACKED_PHOTOS = ".photos"  # in the data set's folder
-INT8_FROM = 1000  # training photos; for fewer, converting the encoder takes longer than it saves
+INT8_FROM = 1000  # photos, for an encoder that `caption` does not run in int8: fewer do not repay converting it
 
 
 def prepare(
@@ -74,8 +76,8 @@ def prepare(
         detector: "detr-resnet50" (the default), or a folder of DETR weights.
         most_boxes: The most boxes for a photo; 16 by default.
         boxes: A JSON file of boxes that replace the detector's.
-        precision: The encoder's, for the training split: "float32", "int8", or "auto", which is int8 for a large
-            split on a CPU. The other splits are in float32, as the Keras model reads photos.
+        precision: The encoder's: "float32", "int8", or "auto". On a CPU, that is int8 if `caption` runs the encoder so,
+            or if there are many photos.
         workers: How many processes share the work.
         pipeline: Apache Beam's pipeline options, to spread the work over a cluster.
         overwrite: Whether to update a different data set that is at `out`.
@@ -105,40 +107,59 @@ def prepare(
     own_boxes = read_boxes(boxes, rows, layout.get("most", 0)) if boxes else {}
     spread = _spread(workers, pipeline)
 
-    # TensorFlow loads only now, so that a mistake in the files is told at once.
-    from keras_vscap.utils.devices import name_devices
-    from keras_vscap.vision.encoder import ImageEncoder
-    from keras_vscap.vision.objects import DetectedObjects
+    # TensorFlow loads only now, so that a mistake in the files is reported at once.
+    from keras_vscap.utils.devices import has_gpu, name_devices
     from keras_vscap.vision.quantized import QuantizedEncoder
-    from keras_vscap.vision.regions import Grid
-    from tfrecords_tools.sources import BoxedPhotos, EncodedPhotos, PhotoEncoder
+    from tfrecords_tools.sources import BoxedPhotos, EncodedPhotos
     from tfrecords_tools.writing import write_dataset
 
     name_devices()
-    own_detector = regions if callable(regions) else None
-    if described and described.tuning and isinstance(backbone, PathLike):  # only the model has the trained weights
-        backbone = load_model(backbone)
-    if isinstance(backbone, PhotoCaptioner) and (model := backbone.as_keras()):  # it may hold a backbone object
-        encoder = model.image_encoder(detector=own_detector or detector)
-    elif described:
-        encoder = ImageEncoder.from_description(described, detector=own_detector or detector)
-    elif own_detector or layout["kind"] == "grid":
-        encoder = ImageEncoder(backbone, own_detector or Grid(layout["side"]))
-    else:
-        encoder = ImageEncoder(backbone, DetectedObjects(Pretrained.find(detector or DEFAULT_DETECTOR), layout["most"]))
+    write = partial(write_dataset, rows, splits, out=out, sizes=sizes, spread=spread, overwrite=overwrite)
+    may_be_int8 = precision == "int8" or (precision == "auto" and not has_gpu())
+    known = described or _shipped_description(backbone, layout)
+    if may_be_int8 and known and known.runs_in_int8 and isinstance(backbone, PathLike) and not known.tuning:
+        return write(EncodedPhotos(images, QuantizedEncoder(known)), encoder=known.get_config())  # loads no backbone
 
-    def source(usual: PhotoEncoder) -> EncodedPhotos:
-        return BoxedPhotos(images, usual, own_boxes, encoder.encode_at) if own_boxes else EncodedPhotos(images, usual)
-
-    is_large = sum(split in ("train", None) for split in splits.values()) >= INT8_FROM
-    is_int8 = precision == "int8" or (precision == "auto" and is_large and encoder.suits_int8)
-    quick = source(QuantizedEncoder(encoder)) if is_int8 else None
-    manifest = write_dataset(
-        rows, splits, source(encoder), out, sizes=sizes, training_source=quick, spread=spread, overwrite=overwrite
-    )
+    encoder = _load_encoder(backbone, described, layout, regions if callable(regions) else detector)
+    is_worth_it = encoder.description.runs_in_int8 or (encoder.suits_int8 and len(splits) >= INT8_FROM)
+    is_int8 = precision == "int8" or (may_be_int8 and is_worth_it)
+    usual = QuantizedEncoder(encoder.description, encoder) if is_int8 else encoder
+    source = BoxedPhotos(images, usual, own_boxes, encoder.encode_at) if own_boxes else EncodedPhotos(images, usual)
+    manifest = write(source, encoder=encoder.description.get_config())
     if encoder.tuned.arrays:  # a new model that learns from these features needs them to read a photo
         encoder.tuned.write(manifest.folder)
     return manifest
+
+
+def _shipped_description(backbone: object, layout: Mapping[str, Any]) -> EncoderDescription | None:
+    """That of the shipped model which has this backbone and these regions, if one has."""
+    if not isinstance(backbone, str) or backbone not in HUB_MODELS or layout["kind"] != "grid":
+        return None
+    shipped = filter(None, map(description_of, model_file.SHIPPED.values()))
+    return next((each for each in shipped if (each.backbone, each.grid) == (backbone, layout.get("side"))), None)
+
+
+def _load_encoder(
+    backbone: "BackboneSource | PhotoCaptioner",
+    described: EncoderDescription | None,
+    layout: Mapping[str, Any],
+    detector: "str | RegionProposer | None",
+) -> "ImageEncoder":
+    from keras_vscap.vision.encoder import ImageEncoder
+    from keras_vscap.vision.objects import DetectedObjects
+    from keras_vscap.vision.regions import Grid
+
+    if described and described.tuning and isinstance(backbone, PathLike):  # only the model has the trained weights
+        backbone = load_model(backbone)
+    if isinstance(backbone, PhotoCaptioner) and (model := backbone.as_keras()):  # it may hold a backbone object
+        return model.image_encoder(detector=detector)
+    if described:
+        return ImageEncoder.from_description(described, detector=detector)
+    if callable(detector):
+        return ImageEncoder(backbone, detector)
+    if layout["kind"] == "grid":
+        return ImageEncoder(backbone, Grid(layout["side"]))
+    return ImageEncoder(backbone, DetectedObjects(Pretrained.find(detector or DEFAULT_DETECTOR), layout["most"]))
 
 
 def import_features(

@@ -8,7 +8,7 @@ from keras_vscap.runtime.converted import ConvertedCaptioner
 from keras_vscap.runtime.model_file import read_config
 from keras_vscap.utils.cache import converted
 from keras_vscap.vision.description import EncoderDescription
-from keras_vscap.vision.weights import HUB_MODELS, checksum_of
+from keras_vscap.vision.weights import checksum_of
 from tfrecords_tools.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,14 +17,13 @@ if TYPE_CHECKING:
 
 
 def converted_model(path: Path, backbone: "BackboneSource | None" = None) -> ConvertedCaptioner | None:
-    """None unless int8 is known to suit it: a grid on one of the backbones that have a name here, trained or not."""
+    """None unless int8 is known to suit the model's encoder."""
     try:
         model = ConvertedCaptioner(Conversions(path, backbone))
         encoder = model.encoder_description
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is not a keras-vscap model, or it is damaged.") from error
-    is_known = any(encoder.checksum == hub.checksum for hub in HUB_MODELS.values())
-    return model if encoder.grid and is_known else None
+    return model if encoder.runs_in_int8 else None
 
 
 class Conversions:

@@ -38,7 +38,8 @@ def times(folder, sizes):
     model, cider = VSLSTM(data.schema, **sizes), CiderD(data.reference_ids())
     yield Row("XE step, 50 images", step_ms(model, data.batches("train", 50), steps=6))
     yield Row("XE step, 10 images", step_ms(model, data.batches("train", 10)))
-    yield Row("SCST step, 10 images × 5 samples", step_ms(model, data.batches("train", 10), SelfCritical(cider)))
+    self_critical = SelfCritical(cider, samples=5)
+    yield Row("SCST step, 10 images × 5 samples", step_ms(model, data.batches("train", 10), self_critical))
 
     batch, reward = next(iter(data.batches("train", 50))), tf.function(lambda ours, theirs: cider.against(theirs)(ours))
     candidates = tf.concat([tf.roll(batch["captions"], 1, 0), batch["captions"][:, :1]], axis=1)

@@ -19,7 +19,7 @@ from keras_vscap.metrics import Scorer
 from keras_vscap.metrics.report import Interval
 
 XE = {"epochs": 4, "batch_size": 64}
-FEW = {"epochs": 4}
+FEW = {"epochs": 2}
 CRUR = FEW | {"model": "crur"}
 RESNET = {"epochs": 5, "whole_photo": False}
 RESNET_CRUR = RESNET | {"model": "crur"}

@@ -142,6 +142,18 @@ def test_a_phones_formats_are_read_past_pillows_guard(monkeypatch):
         load_photo(other, 16)
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_past_the_guard_is_drafted_turned_and_checked_like_any_other(monkeypatch, progressive):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    PICTURE.resize((601, 403)).save(file, "JPEG", exif=exif, progressive=progressive)
+    expected = load_photo(file.getvalue(), 16)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000)
+    np.testing.assert_array_equal(load_photo(file.getvalue(), 16), expected)
+    with pytest.raises(InputError, match="cut off"):
+        load_photo(file.getvalue()[:-200], 16)
+
+
 def test_special_files_are_refused_but_the_shells_pipes_are_read(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
     (tmp_path / "device.jpg").symlink_to(os.devnull)

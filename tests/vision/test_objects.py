@@ -89,10 +89,10 @@ def test_a_detector_of_ones_own(pictures, backbone, tmp_path):
     assert model.caption([photo]) == [model.caption_split(data.manifest, "test")["test0.png"]]
 
 
-def test_int8_encodes_the_training_split_alone(pictures, backbone, data, tmp_path):
+def test_int8_encodes_every_split_for_the_same_models(pictures, backbone, data, tmp_path):
     quick, exact = prepared(pictures, backbone, tmp_path, grid=2, precision="int8"), CaptionDataset(data)
     assert quick.schema == exact.schema and quick.manifest.training_features.endswith("int8")
     for split in ("train", "test"):
         ours, theirs = (next(iter(each.features(split)))["regions"].numpy() for each in (quick, exact))
-        assert np.array_equal(ours, theirs) == (split == "test")
+        assert not np.array_equal(ours, theirs)
         np.testing.assert_allclose(ours, theirs, atol=0.1)

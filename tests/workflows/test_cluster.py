@@ -44,11 +44,8 @@ def test_workers_write_what_one_process_does(pictures, backbone, data, tmp_path,
 
 
 def test_the_int8_encoder_travels_as_its_description(data):
-    encoder = QuantizedEncoder(
-        ImageEncoder.from_description(
-            EncoderDescription.from_config(json.loads((data / "manifest.json").read_text())["encoder"])
-        )
-    )
+    description = EncoderDescription.from_config(json.loads((data / "manifest.json").read_text())["encoder"])
+    encoder = QuantizedEncoder(description, ImageEncoder.from_description(description))
     pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
     expected, packed = encoder(pixels)[0], pickle.dumps(encoder)
     copy = pickle.loads(packed)
@@ -62,7 +59,7 @@ def test_a_dead_worker_is_an_error_and_the_others_leave():
             return os._exit, (9,)
 
     with pytest.raises(InputError, match="worker died.*fewer --workers"):
-        cluster.ProcessWorkers(2)({"train": Fatal()}, [("train", [])] * 3)
+        cluster.ProcessWorkers(2)(Fatal(), [("train", [])] * 3)
     assert not multiprocessing.active_children()
 
 
@@ -77,7 +74,7 @@ class Endless:
         return exec, ("import time; print('working', flush=True); time.sleep(100)",)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-ProcessWorkers(2)({"train": Endless()}, [("train", [])] * 9)
+ProcessWorkers(2)(Endless(), [("train", [])] * 9)
 """
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as command:
         assert b"working" in command.stdout.readline()
@@ -99,8 +96,17 @@ def test_beam_is_kept_from_listening_on_the_network():
         cluster.BeamWorkers({"direct_running_mode": "multi_processing"})
 
 
+def test_dask_spreads_single_shards_over_a_cluster_that_is_named():
+    pytest.importorskip("apache_beam")
+    options = cluster.BeamWorkers({"runner": "DaskRunner", "dask_client_address": "tcp://127.0.0.1:8786"}).options
+    parsed = options.get_all_options()
+    assert int(parsed.get("partition_size") or parsed["dask_partition_size"]) == 1
+    with pytest.raises(InputError, match="dask_client_address"):
+        cluster.BeamWorkers({"runner": "DaskRunner"})
+
+
 def test_workers_that_write_elsewhere_are_told(pictures, backbone, tmp_path, monkeypatch):
-    monkeypatch.setattr(preparing, "BeamWorkers", lambda options: lambda stores, parts: None)
+    monkeypatch.setattr(preparing, "BeamWorkers", lambda options: lambda store, parts: None)
     with pytest.raises(InputError, match="that they all reach"):
         keras_vscap.prepare(pictures / "captions.csv", pictures / "photos", tmp_path, backbone=backbone, pipeline={})
     assert not (tmp_path / writing.MANIFEST_NAME).exists()

@@ -13,6 +13,7 @@ import keras_vscap
 from keras_vscap.runtime.converted import ConvertedCaptioner
 from keras_vscap.runtime.model_file import read_config
 from keras_vscap.utils.cache import cache_folder
+from keras_vscap.vision.encoder import ImageEncoder
 from keras_vscap.vision.weights import HUB_MODELS, HubModel
 from tfrecords_tools.errors import InputError
 from tfrecords_tools.manifest import MANIFEST_NAME
@@ -147,3 +148,14 @@ def test_mistakes_are_told_as_by_the_keras_model(run, photos, tmp_path):
         keras_vscap.load_model(run, precision="auto").caption(photos, style="terse")
     with pytest.raises(InputError, match="auto or float32"):
         keras_vscap.load_model(run, precision="int4")
+
+
+def test_prepare_runs_the_encoder_that_caption_has_converted(run, pictures, photos, tmp_path, monkeypatch):
+    model = keras_vscap.load_model(run, precision="auto")
+    expected = model.encode_photo(photos[0])["regions"][0]
+    monkeypatch.setattr(ImageEncoder, "__init__", lambda *_: pytest.fail("It loads the backbone."))
+    manifest = keras_vscap.prepare(pictures / "captions.csv", pictures / "photos", tmp_path, backbone=run)
+    batch = next(iter(keras_vscap.CaptionDataset(tmp_path).features("test")))
+    stored = batch["regions"][batch["image"] == photos[0].name][0]
+    np.testing.assert_array_equal(stored, expected.astype(np.float16))
+    assert manifest.encoder == model.encoder_description.get_config()

@@ -208,3 +208,4 @@ def test_sentences_that_only_held_out_photos_have_are_left_out(text, pictures, b
     learnt = {sentences[name] for name in trained_on(mix) if name in sentences}
     assert learnt == set(sentences.values()) - {"A red ball on snow"}
     assert "has held-out references" in caplog.text
+    assert "A red ball on snow" not in {caption.rstrip("!") for caption in mix.captions("train")}
