@@ -1,10 +1,10 @@
-"""The one error that users can mend themselves."""
+"""The one error that users can fix themselves."""
 
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A file, folder or setting cannot be used. The message names the cause and the cure."""
+    """A file, folder or setting cannot be used. The message names the cause and what to do."""
 
 
 def some_of(items: Iterable[object], limit: int = 5) -> str:

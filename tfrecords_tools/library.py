@@ -36,6 +36,6 @@ class Library(NamedTuple):
         if unread:
             kinds = ", ".join(f"{count} {suffix}" for suffix, count in unread.most_common())
             logger.warning(
-                "Passed over %d photos of kinds that are not read (%s). Export them as JPEG.", unread.total(), kinds
+                "Skipped %d photos of kinds that are not read (%s). Export them as JPEG.", unread.total(), kinds
             )
         return cls(photos, [str(error.filename) for error in errors])

@@ -65,7 +65,7 @@ class ShardIndex:
             entries = [Entry(**entry) for entry in stored["entries"]]
             return cls(**stored | {"shard": Shard(**stored["shard"]), "entries": entries})
         except (OSError, ValueError, TypeError, KeyError) as error:
-            raise InputError(f"{path} is missing or damaged. Run `vscap prepare` again to mend it.") from error
+            raise InputError(f"{path} is missing or damaged. Run `vscap prepare` again to repair it.") from error
 
     def write(self, folder: Path) -> None:
         write_text(self.shard.index_path(folder), json.dumps(self, default=vars, ensure_ascii=False))
@@ -92,7 +92,7 @@ class Manifest:
             if version <= FORMAT_VERSION:
                 return cls(path.parent, **stored | {"shards": [Shard(**s) for s in stored["shards"]]})
         except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise InputError(f"{path} is damaged. Run `vscap prepare --overwrite` to mend it.") from error
+            raise InputError(f"{path} is damaged. Run `vscap prepare --overwrite` to repair it.") from error
         raise InputError(f"{folder} has data set format {version}, which is too new. Upgrade keras-vscap.")
 
     def write(self) -> None:
@@ -136,7 +136,7 @@ class Manifest:
         for shard in shards:
             if not is_whole(shard, self.folder):
                 raise InputError(
-                    f"{shard.records_path(self.folder)} is missing or cut off. Run `vscap prepare` again to mend it."
+                    f"{shard.records_path(self.folder)} is missing or cut off. Run `vscap prepare` again to repair it."
                 )
         return [str(shard.records_path(self.folder)) for shard in shards]
 

@@ -15,15 +15,15 @@ def write_noise(folder: Path, matrix: np.ndarray) -> str:
     """Returns the file's name. As a shard's does, it follows the contents."""
     np.save(stored := io.BytesIO(), matrix)
     name = _name(stored.getvalue())
-    with replacing(folder / SHARD_FOLDER / name) as draft:
-        draft.write_bytes(stored.getvalue())
+    with replacing(folder / SHARD_FOLDER / name) as temporary:
+        temporary.write_bytes(stored.getvalue())
     return name
 
 
 def read_noise(folder: Path, name: str) -> np.ndarray:
     path = folder / SHARD_FOLDER / name
     if not path.is_file() or _name(stored := path.read_bytes()) != name:
-        raise InputError(f"{path} is missing or damaged. Run `vscap prepare` again to mend it.")
+        raise InputError(f"{path} is missing or damaged. Run `vscap prepare` again to repair it.")
     return np.load(io.BytesIO(stored), allow_pickle=False).astype(np.float32)
 
 

@@ -211,12 +211,12 @@ def _inks_to_rgb(image: Image.Image, profile: bytes) -> Image.Image:
     try:
         screen = ImageCms.createProfile("sRGB")
         return ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
-    except ImageCms.PyCMSError:  # Viewers pass over a damaged profile too.
+    except ImageCms.PyCMSError:  # Viewers ignore a damaged profile too.
         return image
 
 
 def _pixels(array: np.ndarray) -> np.ndarray:
-    """An array as uint8 in a shape that Pillow takes. Its range is told from its type and values."""
+    """An array as uint8 in a shape that Pillow takes. Its range is inferred from its type and values."""
     shape, channels = array.shape, [(), (1,), (2,), (3,), (4,)]
     if array.dtype.kind not in "buif" or not array.size or len(shape) < 2 or shape[2:] not in channels:
         raise InputError(

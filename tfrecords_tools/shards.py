@@ -68,7 +68,7 @@ class ShardStore:
 
         fresh = self._source.regions([entry for entry in entries if entry.digest not in self._places])
         written, spans, skipped, size = [], [], {}, 0
-        with replacing(shard.records_path(self._folder)) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
+        with replacing(shard.records_path(self._folder)) as temporary, tf.io.TFRecordWriter(str(temporary)) as writer:
             for entry in entries:
                 regions = self._stored(entry) if entry.digest in self._places else next(fresh)
                 advance(1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack
 import keras
 from keras import ops
 
-from keras_vscap.cells.products import Dense
+from keras_vscap.cells.matmuls import Dense
 
 Tensor: TypeAlias = keras.KerasTensor  # or a tensor of the backend
 Memory = dict[str, Tensor]  # a cell's work on the images: each [images, ...]

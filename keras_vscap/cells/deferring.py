@@ -9,7 +9,7 @@ from functools import partial
 import keras
 import tensorflow as tf
 
-from keras_vscap.cells.products import as_factor, matmul
+from keras_vscap.cells.matmuls import as_factor, matmul
 
 WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]
 

@@ -65,7 +65,7 @@ def describe_failure(error: Exception) -> str:
     if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
         return "Out of memory. Close other programs, or use a smaller batch_size, beam or model."
     if type(error).__name__ == "DataLossError":
-        return "A shard of the data set is damaged. Run `vscap prepare` again to mend it."
+        return "A shard of the data set is damaged. Run `vscap prepare` again to repair it."
     lines = str(error).strip().splitlines() or [""]
     summary = lines[-1].strip() if lines[0].endswith(":") else lines[0]  # TensorFlow puts a trace in between
     return f"{type(error).__name__}: {summary}\nSet VSCAP_DEBUG=1 to see the traceback."

@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_vscap.workflows.loading import data_files, load_model, model_files
 
     options, manifest = decoding_options_from(arguments), Manifest.read(arguments.data)
-    manifest.record_files(arguments.split)  # a missing split is told before the model loads
+    manifest.record_files(arguments.split)  # a missing split is reported before the model loads
     models = model_files(arguments.model, backbone=arguments.backbone)
     inputs = itertools.chain([arguments.compare, arguments.objects], models, data_files(manifest))
     reports = [arguments.report, arguments.per_image]

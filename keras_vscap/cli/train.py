@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
         settings[key] = value
     settings |= {name: value for name in SHORTCUTS if (value := getattr(arguments, name)) is not None}
     for folder in arguments.data:
-        Manifest.read(folder)  # a wrong one is told before TensorFlow loads
+        Manifest.read(folder)  # a wrong one is reported before TensorFlow loads
     gc.set_threshold(GC_THRESHOLD)
     from keras_vscap.workflows.baselines import described
     from keras_vscap.workflows.training import train

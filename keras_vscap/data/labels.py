@@ -86,7 +86,7 @@ class Labels:
         if not self.grammar:
             return
         parses, vocabulary = self.grammar.parses, self._vocabulary
-        # Text between spaces is one word, but none if it is a sign that the vocabulary drops or moves.
+        # Text between spaces is one word, but none if it is punctuation that the vocabulary drops or moves.
         chunks = list({chunk for caption in parses for chunk in caption.split()})
         starts = vocabulary.word_starts(vocabulary.encode([f"a {chunk}" for chunk in chunks]))
         sizes = dict(zip(chunks, tf.reduce_sum(starts[:, 1:], axis=1).numpy().tolist(), strict=True))

@@ -20,7 +20,7 @@ PAIRS = "Give batches of (pixels, captions): numbers [images, height, width, 3],
 
 
 def as_pixels(pixels: tf.Tensor | tf.RaggedTensor, size: int) -> tf.Tensor:
-    """Floats [images, size, size, 3] in 0..255. As for one photo, a batch's range is told from its values."""
+    """Floats [images, size, size, 3] in 0..255. As for one photo, a batch's range is inferred from its values."""
     is_numbers = tf.is_tensor(pixels) and pixels.dtype != tf.string
     if not is_numbers or not pixels.shape.is_compatible_with([None, None, None, 3]):
         raise InputError(f"The pixels are {_described(pixels)}. {PAIRS}")

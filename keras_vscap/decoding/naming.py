@@ -27,7 +27,7 @@ from keras_vscap.text.names import (
     word_columns,
 )
 
-# An own name's role is told by the attributes, where there are no everyday names' vectors to tell it.
+# An own name's role comes from the attributes, in a model that has no vectors for the everyday names.
 TELLING_ROLES = (*ANIMAL_ROLES, "food", "vehicle")
 
 

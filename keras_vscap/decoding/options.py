@@ -90,7 +90,7 @@ class DecodingOptions(Settings):
         return max(self.beam, self.n_best)
 
     def described(self) -> dict[str, object]:
-        """For an export's description. Own names are told by their digest."""
+        """For an export's description. Own names are identified by their digest."""
         return {name: getattr(self, name) for name in self.field_names()} | {"names": self.names and self.names.digest}
 
     @property

@@ -35,7 +35,7 @@ def serve_demo(
     """
     check_port(port)
     with tempfile.TemporaryDirectory(prefix="vscap-demo-") as uploads, _own_environment(uploads):
-        gradio = import_extra("gradio", "demo")  # a missing extra is told before the model loads
+        gradio = import_extra("gradio", "demo")  # a missing extra is reported before the model loads
         from keras_vscap.demo import page, viewer
         from keras_vscap.explaining.explainer import Explainer
 

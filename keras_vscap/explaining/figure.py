@@ -54,8 +54,8 @@ def figure_format(path: PathLike) -> str:
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
-    with matplotlib.rc_context(PLAIN_TEXT), replacing(Path(path)) as draft:
-        figure.savefig(draft, format=figure_format(path), dpi=DPI, facecolor="white")
+    with matplotlib.rc_context(PLAIN_TEXT), replacing(Path(path)) as temporary:
+        figure.savefig(temporary, format=figure_format(path), dpi=DPI, facecolor="white")
 
 
 def _inset(sheet: Axes, left: float, top: float, width: float, height: float) -> Axes:

@@ -24,6 +24,6 @@ def families_for(text: str) -> list[str]:
         if not missing:
             break
     else:
-        cure = "Install one, such as Noto Sans, and delete matplotlib's font cache."
-        logger.warning("No font that matplotlib knows has %s. %s", some_of(sorted(missing)), cure)
+        advice = "Install one, such as Noto Sans, and delete matplotlib's font cache."
+        logger.warning("No font that matplotlib knows has %s. %s", some_of(sorted(missing)), advice)
     return families or [USUAL]

@@ -120,7 +120,7 @@ def _check_request(model: Exportable, format: str, options: DecodingOptions) -> 
     if options.sample or options.n_best > 1:
         raise InputError("An export searches for the best caption. Leave out sample and n_best.")
     model.schema.language.style_id(options.style)
-    RUNTIMES[format].library()  # a missing extra is told before the work
+    RUNTIMES[format].library()  # a missing extra is reported before the work
 
 
 def _inputs(model: Exportable, photos: Sequence[Photo]) -> Iterator[PathLike]:
@@ -142,6 +142,6 @@ def _add_version(made: Path, base: Path) -> Path:
 
 
 def _move(made: Path, path: Path, *, overwrite: bool) -> Path:
-    with replacing(path, overwrite=overwrite) as draft:
-        shutil.move(made, draft)
+    with replacing(path, overwrite=overwrite) as temporary:
+        shutil.move(made, temporary)
     return path

@@ -16,7 +16,7 @@ PART_BYTES = 20 * 10**6  # common hosts refuse a file over 25 MiB
 
 
 class Site:
-    """Made before the model is converted, so that a taken folder or a failed download is told before the work.
+    """Made before the model is converted, so that a taken folder or a failed download is reported before the work.
 
     Other files in the folder stay. One of the site's own names is replaced only if an export wrote it as it is.
     """

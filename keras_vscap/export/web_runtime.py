@@ -73,8 +73,8 @@ def _tarball(package: Package) -> bytes:
         raise InputError(f"The download of {package} does not have its makers' hash. Try again, or another registry.")
     with suppress(OSError):  # without a cache, the next export downloads again
         kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' own models too
-        with replacing(kept) as draft:
-            draft.write_bytes(tarball)
+        with replacing(kept) as temporary:
+            temporary.write_bytes(tarball)
     return tarball
 
 

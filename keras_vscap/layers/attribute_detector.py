@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vscap.cells.base import linear
-from keras_vscap.cells.products import LEAST_KERNEL, matmul
+from keras_vscap.cells.matmuls import LEAST_KERNEL, matmul
 from keras_vscap.layers.normalization import Standardization, by_kind, region_normalization
 from keras_vscap.text.vocabulary import Vocabulary
 from tfrecords_tools.pipeline import Batch

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from keras_vscap.cells.base import linear
-from keras_vscap.cells.products import as_factor, matmul
+from keras_vscap.cells.matmuls import as_factor, matmul
 
 
 class TiedWords(keras.Layer):

@@ -181,7 +181,7 @@ class Captioner(Fitting):
         return data.schema
 
     def adapt(self, data: CaptionDataset, bfloat16: bool = False) -> None:
-        """Learns what stays fixed while the decoder trains. `bfloat16` is for the detector's large products."""
+        """Learns what stays fixed while the decoder trains. `bfloat16` is for the detector's large matmuls."""
         self.seen_photos = self.seen_photos.including(data.training_photos())
         train = self.encoded(data.batches("train", detector_batch_size(data.count("train"))))
         val = self.encoded(data.batches("val", 100)) if data.count("val") else None
@@ -303,8 +303,8 @@ class Captioner(Fitting):
         Args:
             path: A `.keras` file.
         """
-        with replacing(as_path(path)) as draft:
-            self.copy("float32").save(draft)
+        with replacing(as_path(path)) as temporary:
+            self.copy("float32").save(temporary)
 
     def get_config(self) -> dict[str, Any]:
         return {

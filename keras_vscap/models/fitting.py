@@ -166,7 +166,7 @@ class Fitting(WithBackbone):
         return super().get_compile_config() | {
             "objective": keras.saving.serialize_keras_object(objective) if is_stored else "code",
             "backbone_lr_scale": self._trainer.backbone_lr_scale,
-            "bfloat16": None if self._trainer.has_bfloat16_products else False,
+            "bfloat16": None if self._trainer.has_bfloat16_matmuls else False,
             "decoder_layers": layer_states(self._decoder_layers()),
             "backbone_layers": self.tuned_variables() and layer_states(self.backbone._flatten_layers()),
             "is_optimizer_built": getattr(self.optimizer, "built", False),

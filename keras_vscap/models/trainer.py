@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vscap.cells.products import bfloat16_products
+from keras_vscap.cells.matmuls import bfloat16_matmuls
 from keras_vscap.data.pairs import as_groups
 from keras_vscap.training.objectives import Mean, Objective, StepInfo
 from tfrecords_tools.errors import InputError
@@ -33,7 +33,7 @@ class Trainer:
     """A compiled captioner's steps. It is out of Keras's sight, since its state does not belong among the weights."""
 
     def __init__(self, model: keras.Model, objective: Objective, backbone_lr_scale: float, bfloat16: bool) -> None:
-        self.has_bfloat16_products = bfloat16 and model.compute_dtype == "float32"
+        self.has_bfloat16_matmuls = bfloat16 and model.compute_dtype == "float32"
         self._model, self.objective, self.backbone_lr_scale = model, objective, backbone_lr_scale
         self.means = {name: keras.metrics.Mean(name=name) for name in objective.log_names(model)}
         # A variable, since training the backbone changes them after the steps are traced.
@@ -46,7 +46,7 @@ class Trainer:
         # The tape records nothing below the lowest layer that is trained.
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch([weight.value for weight in weights])
-            with bfloat16_products(self._model.decoder_variables() if self.has_bfloat16_products else []):
+            with bfloat16_matmuls(self._model.decoder_variables() if self.has_bfloat16_matmuls else []):
                 logs = self._run_objective(data, tape)
             # Replicas sum their gradients, so each divides by the count of all.
             count = tf.distribute.get_replica_context().all_reduce("sum", tf.stop_gradient(logs["loss"].count))

@@ -73,7 +73,7 @@ class WordCounts:
         return token._replace(opening=self.openings.get(text, token.opening))
 
     def share_outside(self, keys: Container[str]) -> float:
-        """Of the words in the captions, signs aside."""
+        """Of the words in the captions, without punctuation."""
         words = Counter({text: count for text, count in self.counts.items() if text[-1].isalnum()})
         return sum(count for text, count in words.items() if text.strip().lower() not in keys) / max(1, words.total())
 
@@ -102,7 +102,7 @@ def distinct(tokens: Sequence[Token]) -> tuple[Token, ...]:
 
 
 def _units(chunks: tf.Tensor, counts: np.ndarray) -> Iterator[tuple[int, str, int]]:
-    """The words and signs of text between spaces: each with its place there, and how often that text comes."""
+    """The words and punctuation of text between spaces: each with its place there, and how often that text comes."""
     used = np.flatnonzero(counts)
     for units, count in zip(tokenizer.split(tf.gather(chunks, used)).to_list(), counts[used].tolist(), strict=True):
         yield from ((place, unit.decode(), count) for place, unit in enumerate(units))

@@ -58,7 +58,7 @@ class CaptionScores(keras.callbacks.Callback):
 
 @contextmanager
 def terminating_on_nan() -> Iterator[keras.callbacks.Callback]:
-    """Yields Keras's callback for a `fit` inside the block, and adds the cure to its error."""
+    """Yields Keras's callback for a `fit` inside the block, and adds what to do to its error."""
     callback = keras.callbacks.TerminateOnNaN(raise_error=True)  # else the epoch would end, and its ruin be saved
     callback.async_safe = True  # a GPU need not wait for it
     try:

@@ -86,8 +86,8 @@ class RunFolder:
         for file in [*files, *replacement.logs.glob("*/*"), replacement._summary]:
             copy = self.path.joinpath(*file.parts[len(replacement.path.parts) :])
             copy.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(copy) as draft:
-                draft.write_bytes(file.read_bytes())
+            with replacing(copy) as temporary:
+                temporary.write_bytes(file.read_bytes())
         remove(replacement._summary)
         remove(replacement.path)
 
@@ -101,8 +101,8 @@ class RunFolder:
         return self._checkpoint.exists()
 
     def save(self, model: keras.Model, history: list[Logs]) -> None:
-        with replacing(self._checkpoint) as draft:
-            np.savez(draft, *(variable.numpy() for variable in training_state(model)), history=json.dumps(history))
+        with replacing(self._checkpoint) as temporary:
+            np.savez(temporary, *(variable.numpy() for variable in training_state(model)), history=json.dumps(history))
         self._write_history(history)
 
     def restore(self, model: keras.Model) -> list[Logs]:
@@ -124,8 +124,8 @@ class RunFolder:
     def finish(self, history: list[Logs], margin: float = 0.0, **further: object) -> None:
         """The summary has the kept epoch's logs, and `further`."""
         self._write_history(history)
-        with replacing(self._curves) as draft:
-            draw_curves(history, draft)
+        with replacing(self._curves) as temporary:
+            draw_curves(history, temporary)
         write_text(self._summary, json.dumps(best_of(history, margin) | further, indent=1))
         remove(self._checkpoint)
         if self._replaces:

@@ -59,7 +59,7 @@ def converted(kind: str, key: str, convert: Callable[[], bytes]) -> bytes:
 
 
 def stamped(content: bytes, key: str) -> bytes:
-    """LiteRT passes over what follows a model. So the file ends in what it was made from, and a check for damage."""
+    """LiteRT ignores what follows a model. So the file ends in what it was made from, and a check for damage."""
     return content + _stamp(key) + zlib.crc32(content).to_bytes(CHECK_BYTES)
 
 
@@ -80,8 +80,8 @@ def _stamp(key: str) -> bytes:
 
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' own models
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
     with suppress(OSError):  # another command is tidying too
         _drop_least_recent(path.parent)
 

@@ -68,8 +68,8 @@ def check_names(given: Iterable[str], known: list[str]) -> None:
     for name in given:
         if name not in known:
             close = difflib.get_close_matches(name, known, n=1)
-            cure = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
-            raise InputError(f"There is no setting {name!r} here. {cure}")
+            advice = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
+            raise InputError(f"There is no setting {name!r} here. {advice}")
 
 
 def _parse(value: Any, kind: Any) -> Any:

@@ -29,12 +29,12 @@ class TunedWeights:
         return hashlib.sha256(joined).hexdigest()[:16] if hashes else ""
 
     def write(self, folder: Path) -> None:
-        with replacing(folder / FILE_NAME) as draft:
-            np.savez(draft, allow_pickle=False, **self.arrays)
+        with replacing(folder / FILE_NAME) as temporary:
+            np.savez(temporary, allow_pickle=False, **self.arrays)
 
     @classmethod
     def read(cls, folder: Path, checksum: str) -> Self:
-        damaged = InputError(f"{folder / FILE_NAME} is missing or damaged. Run `vscap prepare` again to mend it.")
+        damaged = InputError(f"{folder / FILE_NAME} is missing or damaged. Run `vscap prepare` again to repair it.")
         try:
             with np.load(local_copy(folder / FILE_NAME), allow_pickle=False) as stored:
                 tuned = cls(dict(stored))

@@ -79,7 +79,9 @@ class BeamWorkers:
             chosen["runner"] = IN_PROCESS_RUNNER
         if "dask" in str(options.get("runner")).lower():
             if not options.keys() & {"dask_client_address", "dask_scheduler_file"}:
-                raise InputError("Name Dask's scheduler with dask_client_address. For this machine alone, use --workers.")
+                raise InputError(
+                    "Name Dask's scheduler with dask_client_address. For this machine alone, use --workers."
+                )
             if "dask_npartitions" not in options:
                 chosen.setdefault("dask_partition_size", 1)  # by default, one worker would get the first 128 shards
         kind = self._beam.options.pipeline_options.PipelineOptions

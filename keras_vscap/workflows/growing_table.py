@@ -56,9 +56,9 @@ class GrowingTable:
         wanted = {self._place_of(photo): photo for photo in photos}
         total, checked, unstamped = len(wanted), 0, 0
         for row in self._read().rows():
-            is_checked = row.is_checked
-            is_current = row.setup == self._setup and not self._overwrite
-            if (is_checked or is_current or _is_unstamped(row)) and (photo := wanted.pop(self._place(row.image), None)):
+            place, is_checked = self._place(row.image), row.is_checked
+            if (photo := wanted.get(place)) and (is_checked or _is_unstamped(row) or self._is_current(row, photo)):
+                del wanted[place]
                 on_kept(photo, row)
                 checked += is_checked
                 unstamped += _is_unstamped(row) and not is_checked
@@ -73,7 +73,7 @@ class GrowingTable:
     def add(self, photo: Path, caption: Candidate) -> None:
         confidence = "" if caption.confidence is None else f"{caption.confidence:.3f}"
         row = TableRow(self._name_of(photo), caption.text, confidence, ", ".join(caption.keywords))
-        self._unsaved[self._place(row.image)] = row.stamped(self._setup)
+        self._unsaved[self._place(row.image)] = row.stamped(self._setup_for(photo))
         if time.monotonic() >= self._next_saving:
             self.save()
 
@@ -86,6 +86,16 @@ class GrowingTable:
                 self._unsaved.clear()
         end = time.monotonic()
         self._next_saving = end + max(LEAST_PAUSE, (end - start) / SAVING_SHARE)
+
+    def _is_current(self, row: TableRow, photo: Path) -> bool:
+        return not self._overwrite and row.setup == self._setup_for(photo)
+
+    def _setup_for(self, photo: Path) -> str:
+        """A photo's size shows that it was replaced. Its date would change with every copy of the library."""
+        try:
+            return f"{self._setup}s{photo.stat().st_size}"
+        except OSError:  # which captioning it will report
+            return self._setup
 
     def _read(self) -> CaptionTable:
         is_new = not self._path.exists() or not self._path.stat().st_size

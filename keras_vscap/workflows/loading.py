@@ -88,7 +88,7 @@ def _open(model: ModelSource) -> PhotoCaptioner:
     path = local_copy(model_file.locate(model))
     if runtime := runtime_for(path):
         return runtime(path)
-    model_file.read_config(path)  # a wrong file is told before TensorFlow loads
+    model_file.read_config(path)  # a wrong file is reported before TensorFlow loads
     from keras_vscap.models import load_keras_model
 
     captioner = load_keras_model(path)

@@ -63,7 +63,7 @@ def prepare_sentences(
     rows = read_sentences(sentences)
     origin = _paired_photos(pairs) if pairs else _shipped_map(backbone or SENTENCE_BACKBONE)
 
-    # TensorFlow loads only now, so that a mistake in the files is told at once.
+    # TensorFlow loads only now, so that a mistake in the files is reported at once.
     from keras_vscap.vision.text_tower import TextTower
     from keras_vscap.vision.tuning import TunedWeights
     from tfrecords_tools.writing import check_destination, write_dataset

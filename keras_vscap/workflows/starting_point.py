@@ -97,13 +97,13 @@ def _schedule(model: Captioner, data: CaptionDataset) -> dict[str, float]:
     return {"epochs": max(2, min(PASSES, round(PASSES / passes_in_an_epoch)))}
 
 
-def _check_coverage(data: CaptionDataset, cure: str) -> None:
+def _check_coverage(data: CaptionDataset, advice: str) -> None:
     """A model that keeps its vocabulary would have to spell out each new word, which it has not learnt to do."""
     vocabulary = data.schema.vocabulary
     ids = vocabulary.word_ids(vocabulary.encode(data.captions("train")[:10_000]).to_tensor().numpy())
     unknown = (ids >= len(vocabulary)).sum() / max(1, (ids >= FIRST_WORD).sum())
     problem = f"The starting model does not know {unknown:.0%} of the training captions' words, and cannot learn them."
     if unknown > 0.5:
-        raise InputError(f"{problem} {cure}")
+        raise InputError(f"{problem} {advice}")
     if unknown > 0.05:
-        logger.warning("%s %s", problem, cure)
+        logger.warning("%s %s", problem, advice)

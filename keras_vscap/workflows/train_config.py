@@ -25,11 +25,11 @@ class TrainConfig(Settings):
 
     @property
     def dtype(self) -> str:
-        """The model's policy. On a processor, bfloat16 is for the large products alone."""
+        """The model's policy. On a CPU, bfloat16 is for the large matmuls alone."""
         from keras_vscap.utils.devices import has_gpu  # loads TensorFlow, which the command line must not
 
-        is_for_products = self.precision == "auto" or (self.precision == "mixed_bfloat16" and not has_gpu())
-        return "float32" if is_for_products else self.precision
+        is_for_matmuls = self.precision == "auto" or (self.precision == "mixed_bfloat16" and not has_gpu())
+        return "float32" if is_for_matmuls else self.precision
 
     @property
     def bfloat16(self) -> bool:

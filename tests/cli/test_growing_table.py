@@ -225,7 +225,7 @@ def test_thumbnails_and_bins_are_passed_over_and_raw_files_counted(caption):
         Path("photos", name).touch()
     status, out, err = caption()
     assert (status, len(out.splitlines())) == (0, 4)
-    assert err == "Passed over 3 photos of kinds that are not read (2 .nef, 1 .jxl). Export them as JPEG.\n"
+    assert err == "Skipped 3 photos of kinds that are not read (2 .nef, 1 .jxl). Export them as JPEG.\n"
 
 
 def test_a_folder_that_cannot_be_read_is_an_error_after_the_others(caption, monkeypatch):
@@ -262,3 +262,10 @@ def test_the_manuals_exiftool_commands(caption, number, suffix):
         }
         assert wanted.items() <= fields.items()
     assert not list(Path("photos").glob("unsure.jpg?*"))
+
+
+def test_a_photo_that_is_replaced_gets_a_new_caption(caption):
+    caption()
+    Image.new("RGB", (64, 64)).save("photos/b.jpg")
+    os.utime("photos/a.jpg", (0, 0))
+    assert caption()[1] == "photos/b.jpg\told b\n"

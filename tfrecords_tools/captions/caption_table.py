@@ -45,7 +45,7 @@ class TableRow(NamedTuple):
 
     @property
     def setup(self) -> str:
-        """Stands for the model and options that wrote the row."""
+        """Stands for the model and options that wrote the row, and for its photo's size."""
         return self.stamp.strip().partition("-")[0]
 
     @property
@@ -124,14 +124,14 @@ class CaptionTable:
                 yield TableRow._make([*(_as_text(cells[place]) for place in self._places), tuple(cells)])
         except csv.Error as error:
             raise InputError(
-                f"{self.path}, line {reader.line_num}: {error}. Mend its quotes, or save the table from a spreadsheet."
+                f"{self.path}, line {reader.line_num}: {error}. Fix its quotes, or save the table from a spreadsheet."
             ) from error
 
     def write(self, rows: Iterable[TableRow]) -> None:
         """Replaces the file in one step, or raises `TableChanged` and leaves it alone."""
-        with replacing(self.path) as draft:
+        with replacing(self.path) as temporary:
             # The byte-order mark tells a spreadsheet that this is UTF-8.
-            with draft.open("w", encoding="utf-8-sig", newline="") as file:
+            with temporary.open("w", encoding="utf-8-sig", newline="") as file:
                 writer = csv.writer(file, delimiter=self._separator)
                 writer.writerows([*self._above, self._header])
                 writer.writerows(map(self._cells, rows))
@@ -140,8 +140,8 @@ class CaptionTable:
             if self.has_changed:
                 raise TableChanged(f"Another program has just saved {self.path}. Try again.")
             if self._version:
-                shutil.copymode(self.path, draft)
-            written = _version_of(draft)
+                shutil.copymode(self.path, temporary)
+            written = _version_of(temporary)
         self._version = written
 
     def _cells(self, row: TableRow) -> list[str]:

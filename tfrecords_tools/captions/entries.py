@@ -90,7 +90,7 @@ def collect(source: Source, columns: Columns, *, keep_empty: bool, results: bool
         raise InputError(
             f"{len(skipped)} of {len(skipped) + len(captions)} entries cannot be used ({skipped[0]}).\n"
             f"Looked for photo names in column {some_of(roles['image'])} and captions in column "
-            f"{some_of(roles['caption'])}. Mend or remove those entries"
+            f"{some_of(roles['caption'])}. Fix or remove those entries"
             + (", or confirm the column with --caption-column." if empty and not columns.caption else ".")
         )
     if not captions:

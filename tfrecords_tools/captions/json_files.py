@@ -28,7 +28,7 @@ def read_json(text: str, columns: Columns) -> Source:
     except ValueError as error:
         if _JSON_LINES_START.match(text):
             return Source("JSON Lines", flatten(_lines(text)))
-        raise InputError(f"the JSON is broken or cut off ({error}). Mend it, or fetch it again.") from error
+        raise InputError(f"the JSON is broken or cut off ({error}). Fix it, or fetch it again.") from error
     if isinstance(document, list):
         return _read_list(document)
     if is_task(document) or chat_column(document):

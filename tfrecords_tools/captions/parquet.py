@@ -51,8 +51,8 @@ def unpack_photos(path: Path, folder: Path) -> Path:
         if posixpath.isabs(name) or ".." in name.split("/") or ":" in name:
             return  # It is named later, as a photo outside the folder.
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / name) as draft:
-            draft.write_bytes(photo)
+        with replacing(folder / name) as temporary:
+            temporary.write_bytes(photo)
 
     if (data := read_bytes(path)).startswith(PARQUET_START):
         read_parquet(data, on_photo=save)

@@ -15,7 +15,7 @@ from tfrecords_tools.files import PathLike, as_path
 
 logger = logging.getLogger(__name__)
 
-CURE = "Give one sentence on each line, and nothing else."
+ADVICE = "Give one sentence on each line, and nothing else."
 HEADER = re.compile("|".join(USUAL_NAMES["caption"]))
 COLUMN_NAME = re.compile(r"[\w-]*(?: [\w-]+)?")  # at most two words, and no full stop
 # A first word with a digit. Before a space alone it may be the sentence's own, as in "2 dogs run".
@@ -33,7 +33,7 @@ def read_sentences(path: PathLike) -> list[Caption]:
     if sentences and HEADER.fullmatch(plain(sentences[0])):
         del sentences[0]
     if not sentences:
-        raise InputError(f"{path} has no sentences. {CURE}")
+        raise InputError(f"{path} has no sentences. {ADVICE}")
     different = dict.fromkeys(sentences)
     if repeats := len(sentences) - len(different):
         logger.info("%s: %d lines repeat an earlier one, and are left out.", path, repeats)
@@ -43,16 +43,16 @@ def read_sentences(path: PathLike) -> list[Caption]:
 def _rows(text: str) -> list[Row]:
     """A spreadsheet saves one column with quotes around some cells, and with separators for its empty columns."""
     if looks_like_json(text):
-        raise InputError(f"this is JSON. {CURE}")
+        raise InputError(f"this is JSON. {ADVICE}")
     rows = list(split_rows("\n".join(line.rstrip(",; \t") for line in text.split("\n")), "\t"))
     sample = [" ".join(row.cells) for row in rows[:SAMPLE_LINES]]
     if sum(any(map(names_photo, re.split(r'[\s,;|"]', line))) for line in sample) > len(sample) / 2:
-        raise InputError(f"its lines name photos. {CURE} For captioned photos, use --images.")
+        raise InputError(f"its lines name photos. {ADVICE} For captioned photos, use --images.")
     names = [name.strip(' "') for name in re.split("[,;|]", sample[0])] if sample else []
     if len(names) > 1 and all(map(COLUMN_NAME.fullmatch, names)) and any(map(HEADER.fullmatch, map(plain, names))):
-        raise InputError(f"its first line names several columns. {CURE}")
+        raise InputError(f"its first line names several columns. {ADVICE}")
     if _is_numbered(sample):
-        raise InputError(f"its lines are numbered, or start with ids. {CURE}")
+        raise InputError(f"its lines are numbered, or start with ids. {ADVICE}")
     return rows
 
 
@@ -67,9 +67,9 @@ def _is_numbered(lines: list[str]) -> bool:
 def _sentence(row: Row) -> str:
     sentence, *others = filter(None, map(str.strip, row.cells))
     if others:
-        raise InputError(f"line {row.line} has several columns, with tabs between them. {CURE}")
+        raise InputError(f"line {row.line} has several columns, with tabs between them. {ADVICE}")
     if len(sentence) > MAX_CAPTION_CHARACTERS:
-        raise InputError(f"line {row.line} is over the limit of {MAX_CAPTION_CHARACTERS:,} characters. {CURE}")
+        raise InputError(f"line {row.line} is over the limit of {MAX_CAPTION_CHARACTERS:,} characters. {ADVICE}")
     if "\n" in sentence:
-        raise InputError(f"the quote that opens on line {row.line} closes on a later line. {CURE}")
+        raise InputError(f"the quote that opens on line {row.line} closes on a later line. {ADVICE}")
     return sentence

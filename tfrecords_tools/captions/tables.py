@@ -1,4 +1,4 @@
-"""Turns CSV and its kin into records: finds the separator, passes over a title, and names the cells."""
+"""Turns CSV and its kin into records: finds the separator, skips a title, and names the cells."""
 
 import logging
 import re

@@ -30,9 +30,9 @@ def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             start = file.read(512)
-            for signature, (name, cure) in UNREAD_FORMATS.items():
+            for signature, (name, advice) in UNREAD_FORMATS.items():
                 if re.match(signature, b"%b\0%b" % (start, path.suffix.encode(errors="replace"))):
-                    raise InputError(f"{path} is {name}. {cure}.")
+                    raise InputError(f"{path} is {name}. {advice}.")
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise InputError(f"{path} is over the limit of 1 GiB. Check that it is the right file.")
             return start + file.read()

@@ -1,4 +1,4 @@
-"""Large matrix products in bfloat16, while all else stays float32.
+"""Large matmuls in bfloat16, while all else stays float32.
 
 A processor with bfloat16 instructions multiplies matrices twice as fast in it, but is slower at everything else.
 """
@@ -17,8 +17,8 @@ _kernels: ContextVar[dict[int, keras.KerasTensor] | None] = ContextVar("kernels"
 
 
 @contextmanager
-def bfloat16_products(weights: Iterable[keras.Variable]) -> Iterator[None]:
-    """Within this, products with these weights are in bfloat16. Each is cast once, here, and not in any loop."""
+def bfloat16_matmuls(weights: Iterable[keras.Variable]) -> Iterator[None]:
+    """Within this, matmuls with these weights are in bfloat16. Each is cast once, here, and not in any loop."""
     large = [weight for weight in weights if weight.ndim == 2 and math.prod(weight.shape) >= LEAST_KERNEL]
     token = _kernels.set({id(weight): ops.cast(weight.value, "bfloat16") for weight in large})
     try:
@@ -28,7 +28,7 @@ def bfloat16_products(weights: Iterable[keras.Variable]) -> Iterator[None]:
 
 
 def as_factor(weight: keras.Variable, dtype: str) -> keras.KerasTensor:
-    """A weight in the type that its products have, which is `dtype` unless they are in bfloat16."""
+    """A weight in the type that its matmuls have, which is `dtype` unless they are in bfloat16."""
     lowered = (_kernels.get() or {}).get(id(weight))
     return ops.cast(weight, dtype) if lowered is None else lowered
 
@@ -41,7 +41,7 @@ def matmul(
 
 
 class Dense(keras.layers.Dense):
-    """Keras's, but for `bfloat16_products`. Model files name its weights after the class, so it has Keras's name."""
+    """Keras's, but for `bfloat16_matmuls`. Model files name its weights after the class, so it has Keras's name."""
 
     def call(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         kernel = (_kernels.get() or {}).get(id(self.kernel))

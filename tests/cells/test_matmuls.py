@@ -9,7 +9,7 @@ from tests.toys import NO_DROPOUT, scramble, toy_batch, toy_schema
 
 
 @pytest.mark.skipif(not has_bfloat16(), reason="without those instructions, a product has twice the rounding error")
-def test_a_step_with_bfloat16_products_is_near_the_float32_one_and_only_training_has_them():
+def test_a_step_with_bfloat16_matmuls_is_near_the_float32_one_and_only_training_has_them():
     def step(bfloat16):
         keras.utils.set_random_seed(0)
         model = VSLSTM(toy_schema(words=300), **NO_DROPOUT)  # at its own sizes, since small products stay float32
