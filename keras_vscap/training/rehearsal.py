@@ -15,7 +15,7 @@ from tfrecords_tools.pipeline import Batch
 PICTURES, BATCH_SIZE = 1600, 48
 LIKELIEST = 32  # of the old model's next tokens are stored
 NAMED_SHARE, STYLED_SHARE = 0.2, 0.25  # of the pictures, so that it also goes on writing names and styles
-WEIGHT = 5.0  # against the loss on the user's captions
+WEIGHT = 15.0  # against the loss on the user's captions
 
 
 class Rehearsal:

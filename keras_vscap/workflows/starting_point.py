@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# A few captions are to be learnt word for word, with as little change as that takes.
-REHEARSING_SCHEDULE = {"epochs": 5, "learning_rate": 1e-3, "label_smoothing": 0.0}
-
 
 class Start(NamedTuple):
     model: Captioner
@@ -78,7 +75,7 @@ def trained_model(
         check_names(settings, config.field_names() + TextSettings.field_names())
         text = {name: settings[name] for name in TextSettings.field_names() if name in settings}
         grown, data = extend(model, mix.paths, weights=mix.weights, rehearse=config.rehearse, backbone=backbone, **text)
-        config = config.among(_schedule(grown, data) | preset | settings)
+        config = config.among({"epochs": _epochs(data)} | preset | settings)
         checked = asdict(TextSettings.of(text))
         return Start(grown, data, config, origin | {name: checked[name] for name in text}, model)
     check_names(settings, config.field_names())
@@ -89,12 +86,10 @@ def trained_model(
     return Start(model, data, config, origin, model)
 
 
-def _schedule(model: Captioner, data: CaptionDataset) -> dict[str, float]:
-    """So many passes through all that it learns from. A small set's epoch has several, and two epochs are the least."""
-    if model.rehearsal:
-        return REHEARSING_SCHEDULE
+def _epochs(data: CaptionDataset) -> int:
+    """Enough for `PASSES` passes through the data, and at least two. A small set's epoch has several passes."""
     passes_in_an_epoch = data.steps() * BATCH_SIZE / data.count("train")
-    return {"epochs": max(2, min(PASSES, round(PASSES / passes_in_an_epoch)))}
+    return max(2, min(PASSES, round(PASSES / passes_in_an_epoch)))
 
 
 def _check_coverage(data: CaptionDataset, advice: str) -> None:

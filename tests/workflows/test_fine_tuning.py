@@ -162,7 +162,7 @@ def test_the_schedule_follows_the_data_unless_it_is_given(run, data, fruit):
         given = FineTuningConfig.of(settings)
         return trained_model(run / "model.keras", Mixture(path), given, preset or {}, settings).config
 
-    assert (config(data, rehearse=False).epochs, config(fruit).epochs) == (2, 5)
+    assert (config(data, rehearse=False).epochs, config(fruit).epochs) == (2, 2)
     paper = config(data, VS_LSTM_PAPER, epochs="7", rehearse=False)
     assert (paper.epochs, paper.batch_size, paper.learning_rate) == (7, 50, 5e-4)
 
