@@ -10,43 +10,30 @@ theme:
 
 nav:
   - Start: README.md
-  - Tutorial: docs/tutorial.md
-  - Data:
+  - Caption photos:
+      - docs/captioning.md
+      - docs/checking.md
+      - docs/explaining.md
+  - Name your own things: docs/names.md
+  - Train on your own:
+      - Tutorial: docs/tutorial.md
       - docs/caption-files.md
-      - docs/photos.md
       - docs/preparing.md
-      - docs/importing.md
-  - Training:
       - docs/training.md
       - docs/few-photos.md
-      - docs/sentences.md
-      - docs/scaling.md
-      - docs/clusters.md
-  - Using a model:
-      - docs/captioning.md
-      - docs/names.md
-      - docs/checking.md
-      - docs/confidence.md
-      - docs/steering.md
       - docs/scoring.md
-      - docs/explaining.md
+      - docs/scaling.md
+  - Ship it:
       - docs/exporting.md
-      - docs/web.md
-      - docs/phones.md
       - docs/serving.md
-  - Python:
-      - docs/python.md
-      - docs/cells.md
-      - docs/extending.md
-      - docs/reference.md
-  - Models and figures:
+  - Use it from Keras: docs/python.md
+  - Understand the models:
       - docs/models.md
       - docs/results.md
-      - docs/experiments.md
       - docs/benchmarks.md
-  - The project:
       - docs/architecture.md
-      - docs/formats.md
+  - Look it up:
+      - docs/reference.md
       - CONTRIBUTING.md
       - CHANGELOG.md
 

@@ -36,7 +36,7 @@ def test_the_python_examples_run(data, pictures, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(data, "data/mine")
     shutil.copy(pictures / "photos/test0.png", "dog.jpg")
-    for page in ("python.md", "cells.md", "exporting.md", "serving.md"):
+    for page in ("python.md", "exporting.md", "serving.md"):
         for example in blocks(PAGES[page]):
             exec(example, {})
     output = capsys.readouterr().out
@@ -54,7 +54,7 @@ def test_the_tutorial_prints_what_it_shows(pictures, backbone, tmp_path, monkeyp
 
 @pytest.mark.slow
 def test_a_family_in_a_users_own_file_works_throughout(data, pictures, tmp_path, monkeypatch, capsys):
-    family, usage, command_line = blocks(PAGES["extending.md"])
+    family, usage, command_line = blocks(PAGES["architecture.md"])
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(FAMILIES, "show-and-tell", None)  # so that the entry goes when the test ends

@@ -7,8 +7,9 @@ import pickle
 import re
 import signal
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
 from functools import lru_cache
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
@@ -84,6 +85,9 @@ class BeamWorkers:
                 )
             if "dask_npartitions" not in options:
                 chosen.setdefault("dask_partition_size", 1)  # by default, one worker would get the first 128 shards
+        with _clear_option_errors():
+            # Beam knows a runner's own options only once its module is imported, and would otherwise drop them.
+            self._beam.runners.create_runner(chosen["runner"])
         kind = self._beam.options.pipeline_options.PipelineOptions
         # `from_dictionary` drops most False values, even where the default is True.
         parsed = kind.from_dictionary(chosen).get_all_options(drop_default=True, retain_unknown_options=True)
@@ -91,12 +95,18 @@ class BeamWorkers:
 
     def __call__(self, store: "ShardStore", parts: Sequence["ShardPlan"]) -> None:
         logger.info("Writing %d shards with Beam.", len(parts))
-        try:
+        with _clear_option_errors():
             pipeline = self._beam.Pipeline(options=self.options)
-        except (ValueError, ImportError) as error:
-            raise InputError(f"Beam cannot use these pipeline options: {' '.join(str(error).split())}") from error
         _ = pipeline | self._beam.Create(parts) | "Write shards" >> self._beam.Map(_write_shard, pickle.dumps(store))
         pipeline.run().wait_until_finish()
+
+
+@contextmanager
+def _clear_option_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, ImportError) as error:
+        raise InputError(f"Beam cannot use these pipeline options: {' '.join(str(error).split())}") from error
 
 
 def _write_shard(part: "ShardPlan", packed: bytes) -> None:

@@ -52,6 +52,11 @@ def train_on_sentences(source: Path, language: str, count: int, model: str, out:
     return run
 
 
+def scored(model, data: Path):
+    """From the stored features, which spares encoding the photos for each model."""
+    return keras_vscap.evaluate(model, data, meteor=False, precision="float32")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="Flickr8k's folder, with Multi30k's German captions")
@@ -69,7 +74,7 @@ def main() -> None:
         keras_vscap.train(data, runs["scratch"])
         keras_vscap.train(data, runs["tuned"], init=arguments.model)
         models = runs | {"untouched": arguments.model}
-        reports = {name: keras_vscap.evaluate(model, data, meteor=False) for name, model in models.items()}
+        reports = {name: scored(model, data) for name, model in models.items()}
         print(arguments.language, count, *(f"{name} {report.scores['CIDEr']:.1f}" for name, report in reports.items()))
         for name in ("scratch", "untouched"):
             gain, low, high, _ = reports["tuned"].compare(reports[name])["CIDEr"]
@@ -77,7 +82,7 @@ def main() -> None:
     for count in arguments.sentences:
         run = train_on_sentences(arguments.source, arguments.language, count, arguments.model, arguments.out)
         data = prepare(arguments.source, arguments.language, 100, arguments.split, arguments.model, arguments.out)
-        cider = keras_vscap.evaluate(run, data, meteor=False).scores["CIDEr"]
+        cider = scored(run, data).scores["CIDEr"]
         print(arguments.language, count, f"sentences alone {cider:.1f}", flush=True)
 
 

@@ -1,6 +1,6 @@
 """Measures whether steering holds, and what it costs: python scripts/experiments/steering.py MODEL DATA
 
-Uses the validation split. The words about gender are those that docs/steering.md gives.
+Uses the validation split. The words about gender are those that docs/captioning.md gives.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import numpy as np
 from keras_vscap import CaptionDataset, Scorer, load_model
 from keras_vscap.decoding.options import DecodingOptions
 
-MANUAL = Path(__file__).parents[2] / "docs/steering.md"
+MANUAL = Path(__file__).parents[2] / "docs/captioning.md"
 INCLUDED = ("window", "wooden", "looking", "trees", "outside", "sky", "background", "food")  # that models often omit
 OTHER_PHOTOS = 12
 

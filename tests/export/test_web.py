@@ -446,11 +446,11 @@ def test_the_policy_keeps_the_page_and_its_worker_from_other_hosts(own_site, tmp
 
 
 def test_the_module_in_a_page_of_ones_own(own_site, photos, native, any_page):
-    page, manual = any_page, (ROOT / "docs/web.md").read_text(encoding="utf-8")
+    page, manual = any_page, (ROOT / "docs/serving.md").read_text(encoding="utf-8")
     policy = re.search("`(script-src .*?)`", manual)[1]
     start = f'<meta http-equiv="Content-Security-Policy" content="{policy}"><input type="search">'
-    (own_site.parent / "index.html").write_text(start + example("web.md", "html"))
-    (own_site.parent / "caption.js").write_text(example("web.md", "js"))
+    (own_site.parent / "index.html").write_text(start + example("serving.md", "html"))
+    (own_site.parent / "caption.js").write_text(example("serving.md", "js"))
     with static_server(own_site.parent) as address:
         page.goto(address)
         for file, text in ((photos[0], native[0].text), (("a.txt", b""), "No caption."), (photos[3], native[3].text)):

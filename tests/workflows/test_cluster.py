@@ -96,13 +96,14 @@ def test_beam_is_kept_from_listening_on_the_network():
         cluster.BeamWorkers({"direct_running_mode": "multi_processing"})
 
 
-def test_dask_spreads_single_shards_over_a_cluster_that_is_named():
+def test_dask_gets_its_scheduler_and_single_shards():
     pytest.importorskip("apache_beam")
-    options = cluster.BeamWorkers({"runner": "DaskRunner", "dask_client_address": "tcp://127.0.0.1:8786"}).options
-    parsed = options.get_all_options()
-    assert int(parsed.get("partition_size") or parsed["dask_partition_size"]) == 1
+    pytest.importorskip("dask.distributed")
+    runner = {"runner": "apache_beam.runners.dask.dask_runner.DaskRunner"}
+    options = cluster.BeamWorkers(runner | {"dask_client_address": "tcp://127.0.0.1:8786"}).options.get_all_options()
+    assert (options["address"], options["partition_size"]) == ("tcp://127.0.0.1:8786", 1)
     with pytest.raises(InputError, match="dask_client_address"):
-        cluster.BeamWorkers({"runner": "DaskRunner"})
+        cluster.BeamWorkers(runner)
 
 
 def test_workers_that_write_elsewhere_are_told(pictures, backbone, tmp_path, monkeypatch):
