@@ -21,7 +21,7 @@ class TrainConfig(Settings):
     tune_backbone: Literal["none", "last", "lora", "all"] = "none"  # any but none reads the photos at each step
     backbone_blocks: int = bounded(2, 1)  # for last
     lora_rank: int = bounded(8, 1, 1024)
-    backbone_lr_scale: float = bounded(0.1, 1e-12)  # the backbone's learning rate, as a share of the decoder's
+    backbone_lr_scale: float = bounded(0.01, 1e-12)  # the backbone's learning rate, as a share of the decoder's
 
     @property
     def dtype(self) -> str:
