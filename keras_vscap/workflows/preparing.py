@@ -116,8 +116,9 @@ def prepare(
     name_devices()
     write = partial(write_dataset, rows, splits, out=out, sizes=sizes, spread=spread, overwrite=overwrite)
     may_be_int8 = precision == "int8" or (precision == "auto" and not has_gpu())
-    known = described or _shipped_description(backbone, layout)
-    if may_be_int8 and known and known.runs_in_int8 and isinstance(backbone, PathLike) and not known.tuning:
+    is_named = isinstance(backbone, PathLike) and not callable(regions)  # and so no object of the user's has a part
+    known = (described or _shipped_description(backbone, layout)) if is_named else None
+    if may_be_int8 and known and known.runs_in_int8 and not known.tuning:
         return write(EncodedPhotos(images, QuantizedEncoder(known)), encoder=known.get_config())  # loads no backbone
 
     encoder = _load_encoder(backbone, described, layout, regions if callable(regions) else detector)
@@ -133,7 +134,7 @@ def prepare(
 
 def _shipped_description(backbone: object, layout: Mapping[str, Any]) -> EncoderDescription | None:
     """That of the shipped model which has this backbone and these regions, if one has."""
-    if not isinstance(backbone, str) or backbone not in HUB_MODELS or layout["kind"] != "grid":
+    if backbone not in HUB_MODELS or layout["kind"] != "grid":
         return None
     shipped = filter(None, map(description_of, model_file.SHIPPED.values()))
     return next((each for each in shipped if (each.backbone, each.grid) == (backbone, layout.get("side"))), None)
